@@ -1,0 +1,29 @@
+//! The rules and wire types that every part of agentcall shares.
+//!
+//! Nothing here reads a clock, a file, a socket or a random source: a rule is given `now` and
+//! returns a decision. Nothing here can open a sealed message, so the relay may depend on it.
+
+pub mod access;
+pub mod admission;
+pub mod agent;
+pub mod audit;
+pub mod card;
+pub mod context;
+pub mod credential;
+pub mod failure;
+pub mod id;
+pub mod invite;
+pub mod job;
+pub mod ledger;
+pub mod limits;
+pub mod message;
+pub mod name;
+pub mod peer;
+pub mod policy;
+pub mod rate;
+pub mod signing;
+pub mod task;
+pub mod terminal;
+pub mod time;
+pub mod tools;
+pub mod wire;

@@ -1,0 +1,105 @@
+//! Files that only their owner can read, and that a crash never leaves half written.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("could not create {}", path.display()))
+}
+
+/// Replaces the file whole, and returns once the change is on disk.
+pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let dir = path.parent().context("a file needs a folder")?;
+    create_dir(dir)?;
+    let replace = || {
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        draft.write_all(content)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        File::open(dir)?.sync_all()
+    };
+    replace().with_context(|| format!("could not write {}", path.display()))
+}
+
+/// The file's text, or `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).with_context(|| format!("could not read {}", path.display())),
+    }
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, &serde_json::to_vec_pretty(value)?)
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read(path)?
+        .map(|text| serde_json::from_str(&text))
+        .transpose()
+        .with_context(|| format!("{} is damaged; repair it or restore it", path.display()))
+}
+
+/// Reads, changes and writes back a JSON file, one process at a time. An absent file starts as
+/// the default; a change that fails, or changes nothing, writes nothing.
+pub fn update_json<T, R, E>(
+    path: &Path,
+    change: impl FnOnce(&mut T) -> Result<R, E>,
+) -> Result<R, E>
+where
+    T: Clone + Default + PartialEq + Serialize + DeserializeOwned,
+    E: From<anyhow::Error>,
+{
+    let _lock = Lock::wait(&path.with_extension("lock"))?;
+    let before: T = read_json(path)?.unwrap_or_default();
+    let mut after = before.clone();
+    let result = change(&mut after)?;
+    if after != before {
+        write_json(path, &after)?;
+    }
+    Ok(result)
+}
+
+/// Opens the file to append to it, and creates it if need be.
+pub fn open(path: &Path) -> Result<File> {
+    create_dir(path.parent().context("a file needs a folder")?)?;
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .with_context(|| format!("could not open {}", path.display()))
+}
+
+/// An exclusive lock that ends when dropped, or when its process does.
+pub struct Lock(#[expect(dead_code, reason = "closing it unlocks")] File);
+
+impl Lock {
+    pub fn wait(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock().with_context(|| format!("could not lock {}", path.display()))?;
+        Ok(Self(file))
+    }
+
+    /// `None` if another process holds it.
+    pub fn take(path: &Path) -> Result<Option<Self>> {
+        let file = open(path)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            result => {
+                result.with_context(|| format!("could not lock {}", path.display()))?;
+                Ok(Some(Self(file)))
+            }
+        }
+    }
+}
