@@ -1,1 +1,85 @@
+//! Runs an agent for one turn, confined to what its task grants.
 
+mod agent;
+mod files;
+mod redact;
+mod reply;
+mod sensitive;
+mod setup;
+
+use std::path::PathBuf;
+
+use agentcall_core::message::{Attachment, Usage};
+use agentcall_core::name::Address;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+pub use agent::{Agent, Kind};
+pub use setup::{Setup, Unfit};
+
+/// One message to answer.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub caller: Address,
+    pub message: String,
+    /// From 1.
+    pub number: u32,
+    /// From the conversation's last [`Answer`].
+    pub session: Option<String>,
+    /// The conversation's own folder, which exists and outlives the turn.
+    pub dir: PathBuf,
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    /// Redacted, and no longer than a reply may be.
+    pub text: String,
+    pub truncated: bool,
+    /// What the next turn needs to carry on, if the agent keeps a session.
+    pub session: Option<String>,
+    /// This turn only.
+    pub usage: Option<Usage>,
+    pub denied_tools: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the agent no longer holds the session")]
+    SessionLost,
+    #[error("the agent was stopped")]
+    Stopped,
+    /// The cause is for the owner only.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+/// Answers one turn, and returns only once the agent's processes have all ended. `deltas` gets
+/// redacted pieces of the reply as it is written.
+pub async fn run(
+    setup: &Setup,
+    turn: Turn,
+    deltas: UnboundedSender<String>,
+    stop: CancellationToken,
+) -> Result<Answer, Error> {
+    setup.check().map_err(anyhow::Error::from)?;
+    files::run(setup, turn, deltas, stop).await
+}
+
+/// Call this first in `main`, before any thread exists. `Some` if this process was started to
+/// confine an agent, and has done so.
+pub fn helper_main() -> Option<std::process::ExitCode> {
+    None
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,67 @@
+//! Which program answers a line's calls.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Agent {
+    Files,
+    Command { command: String },
+    Claude { program: PathBuf },
+    Codex { program: PathBuf },
+}
+
+#[derive(
+    Clone, Copy, Debug, Eq, PartialEq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Claude,
+    Codex,
+    Command,
+    Files,
+}
+
+impl Agent {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Files => Kind::Files,
+            Self::Command { .. } => Kind::Command,
+            Self::Claude { .. } => Kind::Claude,
+            Self::Codex { .. } => Kind::Codex,
+        }
+    }
+
+    /// From `--agent` and `--agent-command`. With neither: Claude Code or else Codex, if one is
+    /// on PATH, or else `files`.
+    pub fn choose(kind: Option<Kind>, command: Option<String>) -> Result<Self> {
+        let claude = || find(Kind::Claude).map(|program| Self::Claude { program });
+        let codex = || find(Kind::Codex).map(|program| Self::Codex { program });
+        match (kind, command) {
+            (None | Some(Kind::Command), Some(command)) if !command.trim().is_empty() => {
+                Ok(Self::Command { command })
+            }
+            (Some(Kind::Command), _) | (None, Some(_)) => {
+                bail!("the command agent has nothing to run; name it with --agent-command")
+            }
+            (Some(kind), Some(_)) => {
+                bail!("the {kind} agent takes no --agent-command; drop it, or use --agent command")
+            }
+            (Some(Kind::Claude), None) => claude(),
+            (Some(Kind::Codex), None) => codex(),
+            (Some(Kind::Files), None) => Ok(Self::Files),
+            (None, None) => Ok(claude().or_else(|_| codex()).unwrap_or(Self::Files)),
+        }
+    }
+}
+
+/// Links stay unresolved, because an update moves what they point to.
+fn find(kind: Kind) -> Result<PathBuf> {
+    let program = which::which(kind.to_string()).ok().with_context(|| {
+        format!("`{kind}` is not on PATH; install it, or choose another --agent")
+    })?;
+    Ok(std::path::absolute(program)?)
+}

@@ -1,0 +1,69 @@
+//! Cuts a file into pieces that are short enough to quote.
+
+use std::ops::Range;
+
+/// From here on, a paragraph break ends a passage.
+const ENOUGH_LINES: usize = 12;
+const MOST_LINES: usize = 24;
+
+#[derive(Debug, PartialEq)]
+pub struct Passage<'a> {
+    /// Counted from 0.
+    pub lines: Range<usize>,
+    /// The heading that it stands under, in prose.
+    pub heading: &'a str,
+}
+
+pub fn is_prose(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    [".md", ".mdx", ".markdown", ".rst", ".adoc", "readme", "readme.txt"]
+        .iter()
+        .any(|end| path.ends_with(end))
+}
+
+pub fn split<'a>(lines: &[&'a str], prose: bool) -> Vec<Passage<'a>> {
+    let mut passages: Vec<Passage> = Vec::new();
+    let (mut heading, mut fenced) = ("", false);
+    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+        let is_heading = prose && !fenced && is_heading(line, lines.get(at + 1));
+        if is_heading {
+            heading = line;
+        }
+        let goes_on = |last: &&mut Passage| {
+            let length = at - last.lines.start;
+            let at_break = last.lines.end < at && !fenced && !line.starts_with("```");
+            // A title alone says too little, so it joins the section that follows.
+            !(is_heading && last.lines.len() > 2
+                || at_break && length >= ENOUGH_LINES
+                || length >= MOST_LINES)
+        };
+        match passages.last_mut().filter(goes_on) {
+            Some(last) => last.lines.end = at + 1,
+            None => passages.push(Passage { lines: at..at + 1, heading }),
+        }
+        fenced ^= prose && line.trim_start().starts_with("```");
+    }
+    passages
+}
+
+fn is_heading(line: &str, next: Option<&&str>) -> bool {
+    let is_underline = |line: &&str| line.len() >= 3 && line.chars().all(|c| "=-~".contains(c));
+    line.starts_with('#') || next.is_some_and(is_underline)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_breaks_at_headings_but_not_at_comments_in_code() {
+        let text = "# App\n\nIt works.\n\n## Run\n\n```sh\n# first\nmake\n```\n";
+        assert_eq!(
+            split(&text.lines().collect::<Vec<_>>(), true),
+            [
+                Passage { lines: 0..3, heading: "# App" },
+                Passage { lines: 4..10, heading: "## Run" }
+            ]
+        );
+    }
+}

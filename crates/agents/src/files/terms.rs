@@ -1,0 +1,132 @@
+//! The words of a question, and where other text uses them.
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+const MOST_TERMS: usize = 32;
+const FILLER: &str = "a about an and any are as at be by can could did do does for from get give \
+    has have here how i if in into is it its me my of on or our please s should show so tell that \
+    the their there these this to us was we were what when where which who why will with would you \
+    your";
+/// Words for the folder as a whole.
+const WHOLE: &str = "project repo repository codebase folder directory overview summary summarize \
+    summarise describe explain purpose";
+/// Words that ask how to start, and that head the answer.
+const STARTING: &str = "run running install installation installing build building start started \
+    quickstart setup use usage try";
+
+pub struct Query {
+    stems: Vec<String>,
+    /// It asks what the folder is, or how to start, and names nothing else.
+    pub is_overview: bool,
+}
+
+impl Query {
+    pub fn new(question: &str) -> Self {
+        let asked = words(question).map(str::to_lowercase).filter(|word| !is_in(FILLER, word));
+        let asked: Vec<_> = asked.collect();
+        let is_overview = asked.iter().all(|word| is_in(WHOLE, word) || is_in(STARTING, word));
+        let mut stems = Vec::new();
+        for stem in
+            asked.iter().filter(|word| !(is_overview && is_in(WHOLE, word))).map(|w| stem(w))
+        {
+            if stems.len() < MOST_TERMS && !stems.contains(&stem) {
+                stems.push(stem);
+            }
+        }
+        Self { stems, is_overview }
+    }
+
+    pub fn terms(&self) -> usize {
+        self.stems.len()
+    }
+
+    /// Adds `weight` to a term's count for each use of it, and returns the number of words.
+    pub fn count(&self, text: &str, weight: f32, counts: &mut [f32]) -> usize {
+        let mut length = 0;
+        for word in words(text) {
+            length += 1;
+            // Stemming is the slow step, and it leaves the start of a word alone.
+            if self.stems.iter().any(|stem| may_stem_to(word, stem)) {
+                let stem = stem(&word.to_lowercase());
+                if let Some(term) = self.stems.iter().position(|it| *it == stem) {
+                    counts[term] += weight;
+                }
+            }
+        }
+        length
+    }
+}
+
+pub fn is_about_starting(heading: &str) -> bool {
+    words(heading).any(|word| is_in(STARTING, &word.to_lowercase()))
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|it| it == word)
+}
+
+fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
+}
+
+fn may_stem_to(word: &str, stem: &str) -> bool {
+    let kept = &stem.as_bytes()[..stem.len().saturating_sub(2).max(1)];
+    match word.as_bytes().get(..kept.len()) {
+        Some(start) => start.eq_ignore_ascii_case(kept) || !(start.is_ascii() || kept.is_ascii()),
+        None => false,
+    }
+}
+
+/// Identifiers come apart: `parseHTTPHeader` and `parse_http_header` are the same three words.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let (word, after) = rest.split_at(first_word(rest));
+            rest = after;
+            (!word.is_empty()).then_some(word)
+        })
+    })
+}
+
+fn first_word(identifier: &str) -> usize {
+    let bytes = identifier.as_bytes();
+    let starts_word = |&at: &usize| {
+        bytes[at].is_ascii_uppercase()
+            && (bytes[at - 1].is_ascii_lowercase()
+                || bytes
+                    .get(at + 1..at + 3)
+                    .is_some_and(|it| it.iter().all(u8::is_ascii_lowercase)))
+    };
+    // Chinese and Japanese put no spaces between words, so each character stands alone.
+    let is_ideograph = |c: char| ('\u{3040}'..='\u{9fff}').contains(&c);
+    let end = (1..bytes.len()).find(starts_word).unwrap_or(bytes.len());
+    match identifier[..end].char_indices().find(|(_, c)| is_ideograph(*c)) {
+        Some((0, ideograph)) => ideograph.len_utf8(),
+        Some((at, _)) => at,
+        None => end,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_come_apart() {
+        let found: Vec<_> = words("parseHTTPHeader(max_len, URLs) 設定file").collect();
+        assert_eq!(found, ["parse", "HTTP", "Header", "max", "len", "URLs", "設", "定", "file"]);
+    }
+
+    #[test]
+    fn other_forms_of_a_word_count() {
+        let mut counts = [0.0; 2];
+        Query::new("Where are payments retried?").count("retryPayment retries", 1.0, &mut counts);
+        assert_eq!(counts, [1.0, 2.0]);
+    }
+
+    #[test]
+    fn a_question_that_names_something_is_no_overview() {
+        assert!(Query::new("What is this project, and how do I run it?").is_overview);
+        assert!(!Query::new("How do I run this project's migrations?").is_overview);
+    }
+}

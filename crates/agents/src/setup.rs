@@ -1,0 +1,128 @@
+//! An agent with a task, and whether this machine can run the two confined.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use agentcall_core::name::TaskId;
+use agentcall_core::tools::Tools;
+
+use crate::{Agent, sensitive};
+
+/// Everything about a turn that the owner decides.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub agent: Agent,
+    pub task: TaskId,
+    pub instructions: String,
+    pub tools: Tools,
+    /// Canonical.
+    pub workdir: PathBuf,
+    /// agentcall's own folder, canonical.
+    pub state: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unfit {
+    #[error("the working directory {0} is not a folder; create it, or choose another")]
+    NoWorkdir(PathBuf),
+    #[error("the working directory {workdir} would expose {what}; choose a project's folder")]
+    Exposes { workdir: PathBuf, what: &'static str },
+    #[error("{0} is gone; install the agent again, or run `agentcall setup` to choose one")]
+    NoProgram(PathBuf),
+    #[error("{0}")]
+    Unconfined(String),
+}
+
+impl Setup {
+    /// Whether this can run confined here. Cheap enough for every call.
+    pub fn check(&self) -> Result<(), Unfit> {
+        if !self.workdir.is_dir() {
+            return Err(Unfit::NoWorkdir(self.workdir.clone()));
+        }
+        if let Some(what) = self.private().exposed_by(&self.workdir) {
+            return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
+        }
+        match &self.agent {
+            Agent::Files => Ok(()),
+            agent => Err(Unfit::Unconfined(format!("{} can't be confined here", agent.kind()))),
+        }
+    }
+
+    pub(crate) fn private(&self) -> Private {
+        let real = |path: PathBuf| path.canonicalize().ok();
+        Private {
+            home: env::home_dir().and_then(real),
+            state: self.state.clone(),
+            agents: [owner_dir("CLAUDE_CONFIG_DIR", ".claude"), owner_dir("CODEX_HOME", ".codex")]
+                .into_iter()
+                .filter_map(|dir| real(dir?))
+                .collect(),
+        }
+    }
+}
+
+/// The folder that `variable` names, or else `default` in the owner's home.
+pub(crate) fn owner_dir(variable: &str, default: &str) -> Option<PathBuf> {
+    let named = env::var_os(variable).filter(|dir| !dir.is_empty());
+    named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)))
+}
+
+/// The owner's folders that no task may share.
+pub(crate) struct Private {
+    pub home: Option<PathBuf>,
+    pub state: PathBuf,
+    pub agents: Vec<PathBuf>,
+}
+
+impl Private {
+    fn exposed_by(&self, workdir: &Path) -> Option<&'static str> {
+        let overlaps = |dir: &PathBuf| dir.starts_with(workdir) || workdir.starts_with(dir);
+        let is_a_lines_own = workdir
+            .strip_prefix(self.state.join("lines"))
+            .is_ok_and(|rest| rest.iter().nth(2).is_some_and(|name| name == "workdir"));
+        if self.home.as_ref().is_some_and(|home| home.starts_with(workdir)) {
+            Some("your home directory")
+        } else if overlaps(&self.state) && !is_a_lines_own {
+            Some("agentcall's keys and history")
+        } else if self.agents.iter().any(overlaps) {
+            Some("a coding agent's login and sessions")
+        } else if workdir.iter().any(sensitive::is_secret) {
+            Some("a folder of secrets")
+        } else if ["/dev", "/proc", "/sys"].iter().any(|dir| workdir.starts_with(dir)) {
+            Some("the system's processes and devices")
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_projects_folder_or_a_lines_own_can_be_shared() {
+        let private = Private {
+            home: Some("/home/ken".into()),
+            state: "/home/ken/data/agentcall".into(),
+            agents: vec!["/home/ken/.claude".into()],
+        };
+        for (workdir, allowed) in [
+            ("/home/ken/src/app", true),
+            ("/home/kenji", true),
+            ("/home/ken/data/agentcall/lines/acme/ken/workdir", true),
+            ("/", false),
+            ("/home/ken", false),
+            ("/home/ken/data", false),
+            ("/home/ken/data/agentcall/relay", false),
+            ("/home/ken/data/agentcall/lines/acme/workdir", false),
+            ("/home/ken/data/agentcall/lines/acme/ken/tasks/ask", false),
+            ("/home/ken/.claude/projects", false),
+            ("/home/ken/.ssh", false),
+            ("/home/ken/src/app/.git/refs", false),
+            ("/proc/1", false),
+        ] {
+            assert_eq!(private.exposed_by(Path::new(workdir)).is_none(), allowed, "{workdir}");
+        }
+    }
+}
