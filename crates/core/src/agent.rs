@@ -1,1 +1,102 @@
+//! An agent as the relay's directory holds it.
 
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::card::Card;
+use crate::credential::KeyHash;
+use crate::name::{Address, Org};
+use crate::peer::PeerKeys;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub id: AgentId,
+    pub org: Option<Org>,
+    pub key: Option<KeyHash>,
+    pub created_at: Timestamp,
+    /// A removed agent keeps its row, so that its id is never given to someone else.
+    pub removed_at: Option<Timestamp>,
+    /// Rises with every change, so that a cache can tell newer from older.
+    pub revision: i64,
+    pub profile: Profile,
+}
+
+/// What is particular to each kind of agent.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Profile {
+    Line(Arc<Line>),
+}
+
+/// One person's identity, answered by a listener on their machine.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Line {
+    pub address: Address,
+    pub role: Role,
+    pub keys: PeerKeys,
+    pub card: Card,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Eq,
+    PartialEq,
+    Deserialize,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Member,
+    Admin,
+}
+
+impl Agent {
+    /// Its line, if it is one and has not been removed.
+    pub fn line(&self) -> Option<&Arc<Line>> {
+        let Profile::Line(line) = &self.profile;
+        self.removed_at.is_none().then_some(line)
+    }
+}
+
+/// A line's id is its address.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Deserialize, Serialize)]
+pub struct AgentId(Arc<str>);
+
+impl AgentId {
+    /// An id that was checked before it was stored.
+    pub fn stored(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&Address> for AgentId {
+    fn from(address: &Address) -> Self {
+        Self(address.to_string().into())
+    }
+}
+
+impl Borrow<str> for AgentId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for AgentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

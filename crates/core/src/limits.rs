@@ -10,6 +10,8 @@ pub const ATTACHMENT_BYTES: usize = 16 * MIB;
 pub const ATTACHMENTS: usize = 100;
 /// A longer reply is cut here and marked `truncated`.
 pub const REPLY_BYTES: usize = 4 * MIB;
+/// One piece of a streamed reply.
+pub const PIECE_BYTES: usize = 16 << 10;
 /// What a frame may need around its content: headers, file names, keys and signatures.
 const FRAMING_BYTES: usize = 64 << 10;
 /// The largest frame on the way to a callee.

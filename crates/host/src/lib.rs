@@ -2,6 +2,7 @@
 
 mod clock;
 pub mod files;
+pub mod socket;
 
 pub use clock::Clock;
 
