@@ -1,1 +1,118 @@
+//! The relay: who is who, who is online, and what waits for whom.
+//!
+//! `http` turns requests into calls of the operations in `ops` and `calls`, which hold the access
+//! checks and the transactions. The relay carries sealed calls and has no code that can open one.
 
+mod calls;
+mod change;
+mod data;
+mod directory;
+mod error;
+mod http;
+mod ledger;
+mod limits;
+mod ops;
+mod server;
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agentcall_core::credential::{KeyHash, Secret};
+use agentcall_core::id::RelayId;
+use agentcall_core::wire::RelayUrl;
+use agentcall_host::{Clock, random};
+use agentcall_store::Store;
+use anyhow::{Context, ensure};
+pub use data::{DataFolder, Operator};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::calls::Switchboard;
+use crate::directory::Directory;
+use crate::ledger::Ledger;
+use crate::limits::Limits;
+
+pub struct Config {
+    pub listen: SocketAddr,
+    pub data: PathBuf,
+    /// The base of every URL that the relay hands out. Absent: the address it listens on.
+    pub public_url: Option<RelayUrl>,
+    /// Absent: the one in the data folder, made on the first run.
+    pub admin_key: Option<Secret>,
+    pub rate_limits: bool,
+}
+
+/// A relay that serves until this is dropped.
+pub struct Running {
+    pub operator: Operator,
+    _tasks: JoinSet<()>,
+    _lock: agentcall_host::files::Lock,
+}
+
+/// The state that every request shares.
+#[derive(Clone)]
+struct Relay(Arc<Shared>);
+
+struct Shared {
+    id: RelayId,
+    public_url: RelayUrl,
+    admin_key: KeyHash,
+    clock: Clock,
+    store: Store,
+    directory: Directory,
+    switchboard: Switchboard,
+    ledger: Ledger,
+    limits: Limits,
+}
+
+impl Deref for Relay {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// Returns once requests are being answered. Background work runs on the caller's runtime.
+pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
+    ensure!(
+        config.listen.ip().is_loopback(),
+        "{} is not a loopback address, and keys must not cross a network in the clear; listen on \
+         127.0.0.1 behind a proxy that adds TLS, and give that proxy's URL as --public-url",
+        config.listen
+    );
+    let data = DataFolder::at(&config.data)?;
+    let lock = data.lock()?;
+    let listener = TcpListener::bind(config.listen).await.with_context(|| {
+        format!("could not listen on {}; choose another address with --listen", config.listen)
+    })?;
+    let local_url: RelayUrl = format!("http://{}", listener.local_addr()?).parse()?;
+    let operator = data.record_operator(local_url.clone(), config.admin_key)?;
+
+    let store =
+        Store::sqlite(&data.database()?).await.context("could not open the relay's database")?;
+    let mut tx = store.begin().await?;
+    let id = tx.lasting_setting("relay_id", &RelayId(random()).to_string()).await?.parse()?;
+    let directory = Directory::of(tx.agents().await?);
+    tx.commit().await?;
+
+    let mut tasks = JoinSet::new();
+    let (ledger, ledger_writer) = Ledger::new(store.clone());
+    let relay = Relay(Arc::new(Shared {
+        id,
+        public_url: config.public_url.unwrap_or(local_url),
+        admin_key: operator.key.hash(),
+        clock,
+        store,
+        directory,
+        switchboard: Switchboard::default(),
+        ledger,
+        limits: Limits::new(config.rate_limits),
+    }));
+    tasks.spawn(ledger_writer);
+    tasks.spawn(relay.clone().sweep_forever());
+    tasks.spawn(server::serve(listener, move || http::router(relay.clone()))?);
+    Ok(Running { operator, _tasks: tasks, _lock: lock })
+}

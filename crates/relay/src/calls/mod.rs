@@ -1,0 +1,114 @@
+//! Sealed calls: from a caller's request, to the listener's socket or the mailbox, and back.
+
+mod mailbox;
+mod session;
+mod switchboard;
+mod watch;
+
+use agentcall_core::failure::{Code, Failure};
+use agentcall_core::id::{CallId, CallKey};
+use agentcall_core::job::Event;
+use agentcall_core::ledger::Opening;
+use agentcall_core::name::Address;
+use agentcall_core::time::Timestamp;
+use agentcall_core::wire::{CallEvent, Delivery, SealedRequest, ToListener, VERSION};
+pub(crate) use switchboard::Switchboard;
+pub(crate) use watch::Watch;
+
+use crate::Relay;
+use crate::error::Result;
+use crate::ops::Caller;
+
+impl Relay {
+    /// Delivers a request, or queues it. Sending one twice runs nothing twice.
+    pub(crate) async fn call(&self, caller: &Caller, request: SealedRequest) -> Result<Watch> {
+        let header = request.header.clone();
+        if (header.version, header.relay, &header.from) != (VERSION, self.id, &caller.address) {
+            let detail = format!(
+                "the request is not version {VERSION}, from {}, for this relay",
+                caller.address
+            );
+            return Err(Failure::new(Code::ProtocolError, detail).into());
+        }
+        let callee = self.visible_line(&caller.address, &header.to)?;
+        let jack = self.switchboard.jack(&header.to);
+        let mut watch = Watch::new(jack.clone(), header.call(), &self.clock)?;
+        let may_queue = header.may_queue && callee.card.offline;
+        let mut older_work_waits = false;
+        if may_queue {
+            let mut db = self.store.read().await?;
+            if let Some(job) = db.job(&header.to, &header.call()).await? {
+                return Ok(watch.starting_with(mailbox::receipt(&job)));
+            }
+            older_work_waits =
+                db.unfinished_jobs_for(&header.to).await?.iter().any(mailbox::is_waiting);
+        }
+        if header.key_id != callee.keys.record.key_id() {
+            return Ok(watch.starting_with(CallEvent::StaleKey(callee.keys.clone())));
+        }
+        if self.limits.enabled {
+            jack.allow(&caller.address, callee.card.calls_per_hour, self.clock.now())?;
+        }
+        if may_queue && (older_work_waits || !jack.is_online()) {
+            return Ok(watch.starting_with(self.enqueue(caller, &request).await?));
+        }
+
+        let socket = jack.socket(&header.to)?;
+        if socket.is_crowded() {
+            return Err(Failure::new(
+                Code::Busy,
+                format!("{} is still receiving other calls", header.to),
+            )
+            .into());
+        }
+        self.ledger.open(opening(&request, self.clock.now())).await?;
+        let delivery = Delivery { request, identity: caller.keys.identity, queued: false };
+        watch.ask(&socket, &ToListener::Deliver(Box::new(delivery)));
+        Ok(watch)
+    }
+
+    /// Reports a call's state and then its changes: a job's from the store, and any other's from
+    /// the listener's journal. With `cancel`, it first asks for the call to be ended.
+    pub(crate) async fn follow(
+        &self,
+        caller: &Caller,
+        callee: &Address,
+        id: CallId,
+        cancel: bool,
+    ) -> Result<Watch> {
+        let call = CallKey { from: caller.address.clone(), id };
+        // A caller who has lost sight of the callee can still learn how its job ended.
+        if self.job_event(callee, &call).await?.is_none() {
+            self.visible_line(&caller.address, callee)?;
+        }
+        let jack = self.switchboard.jack(callee);
+        let mut watch = Watch::new(jack.clone(), call.clone(), &self.clock)?;
+        if cancel {
+            self.step(callee, &call, Event::Cancel, None).await?;
+        }
+        let ask =
+            if cancel { ToListener::Cancel(call.clone()) } else { ToListener::Query(call.clone()) };
+        // Read after the watch began, so that no change falls between the two.
+        let Some(event) = self.job_event(callee, &call).await? else {
+            watch.ask(&jack.socket(callee)?, &ask);
+            return Ok(watch);
+        };
+        if let (true, CallEvent::Running { .. }, Ok(socket)) = (cancel, &event, jack.socket(callee))
+        {
+            socket.send(&ask);
+        }
+        Ok(watch.starting_with(event))
+    }
+}
+
+fn opening(request: &SealedRequest, now: Timestamp) -> Opening {
+    let header = &request.header;
+    Opening {
+        id: header.call().transaction(&header.to),
+        at: now,
+        caller: (&header.from).into(),
+        callee: (&header.to).into(),
+        protocol: "sealed",
+        request_bytes: request.ciphertext.len(),
+    }
+}

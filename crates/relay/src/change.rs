@@ -1,0 +1,87 @@
+//! A transaction, and what the relay's memory must learn once it has committed.
+
+use agentcall_core::agent::Agent;
+use agentcall_core::audit::{self, Action};
+use agentcall_core::id::CallKey;
+use agentcall_core::name::{Address, Org};
+use agentcall_core::time::Timestamp;
+use agentcall_core::wire::CallEvent;
+use agentcall_store::Tx;
+
+use crate::Relay;
+use crate::error::{Error, Result};
+
+pub(crate) struct Change {
+    pub(crate) tx: Tx,
+    pub(crate) now: Timestamp,
+    relay: Relay,
+    news: Vec<News>,
+}
+
+pub(crate) enum News {
+    Agent(Agent),
+    /// A job has changed. Its callers get the event, and its listener looks at the queue again.
+    Job {
+        callee: Address,
+        call: CallKey,
+        event: Option<CallEvent>,
+    },
+}
+
+impl Relay {
+    pub(crate) async fn change(&self) -> Result<Change> {
+        let tx = self.store.begin().await?;
+        Ok(Change { tx, now: self.clock.now(), relay: self.clone(), news: Vec::new() })
+    }
+
+    fn take_in(&self, news: News) {
+        match news {
+            News::Agent(agent) => {
+                let id = agent.id.clone();
+                self.directory.put(agent);
+                self.switchboard.wake(&id);
+            }
+            News::Job { callee, call, event } => {
+                let jack = self.switchboard.jack(&callee);
+                event.into_iter().for_each(|event| jack.tell(&call, &event));
+                jack.wake();
+            }
+        }
+    }
+}
+
+impl Change {
+    pub(crate) async fn save(&mut self, mut agent: Agent) -> Result<()> {
+        agent.revision += 1;
+        self.tx.save_agent(&agent).await?;
+        self.announce(News::Agent(agent));
+        Ok(())
+    }
+
+    pub(crate) async fn audit(
+        &mut self,
+        org: &Org,
+        actor: &str,
+        event: Action,
+        subject: &impl ToString,
+    ) -> Result<()> {
+        let (org, actor, subject) = (org.clone(), actor.to_owned(), subject.to_string());
+        Ok(self.tx.audit(&audit::Event { at: self.now, org, actor, event, subject }).await?)
+    }
+
+    pub(crate) fn announce(&mut self, news: News) {
+        self.news.push(news);
+    }
+
+    /// Runs in a task of its own: a client that hangs up must not leave a key that is revoked on
+    /// disk working in memory.
+    pub(crate) async fn commit(self) -> Result<()> {
+        let Self { tx, relay, news, .. } = self;
+        let commit = tokio::spawn(async move {
+            tx.commit().await?;
+            news.into_iter().for_each(|news| relay.take_in(news));
+            Ok(())
+        });
+        commit.await.map_err(|_| Error::Store)?
+    }
+}

@@ -1,0 +1,52 @@
+//! Every agent and key, in memory, so that no request waits on the database to learn who it is.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use agentcall_core::agent::{Agent, AgentId, Line};
+use agentcall_core::credential::KeyHash;
+use agentcall_core::name::Address;
+use parking_lot::RwLock;
+
+#[derive(Default)]
+pub(crate) struct Directory(RwLock<Index>);
+
+#[derive(Default)]
+struct Index {
+    by_id: HashMap<AgentId, Arc<Agent>>,
+    by_key: HashMap<KeyHash, Arc<Agent>>,
+}
+
+impl Directory {
+    pub(crate) fn of(agents: Vec<Agent>) -> Self {
+        let directory = Self::default();
+        agents.into_iter().for_each(|agent| directory.put(agent));
+        directory
+    }
+
+    pub(crate) fn with_key(&self, key: KeyHash) -> Option<Arc<Agent>> {
+        self.0.read().by_key.get(&key).cloned()
+    }
+
+    pub(crate) fn line(&self, address: &Address) -> Option<Arc<Line>> {
+        self.0.read().by_id.get(&AgentId::from(address))?.line().cloned()
+    }
+
+    /// Takes in a committed change. Commits can be announced out of order; the newest wins.
+    pub(crate) fn put(&self, agent: Agent) {
+        let Index { by_id, by_key } = &mut *self.0.write();
+        if let Some(held) = by_id.get(&agent.id) {
+            if held.revision >= agent.revision {
+                return;
+            }
+            if let Some(key) = &held.key {
+                by_key.remove(key);
+            }
+        }
+        let agent = Arc::new(agent);
+        if let Some(key) = agent.key {
+            by_key.insert(key, agent.clone());
+        }
+        by_id.insert(agent.id.clone(), agent);
+    }
+}

@@ -1,0 +1,54 @@
+//! Why an operation was refused.
+
+use agentcall_core::failure::{Code, Failure};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// A refusal that has one of a call's failure codes.
+    #[error(transparent)]
+    Call(#[from] Failure),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// A field is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request could not be read, and the HTTP layer has said why.
+    #[error("{detail}")]
+    Unreadable { status: u16, detail: String },
+    /// The cause is in the log, and is not for callers.
+    #[error(
+        "the relay could not use its database, whose disk may be full, and took no action; tell its operator"
+    )]
+    Store,
+}
+
+impl Error {
+    pub(crate) fn unauthorized() -> Self {
+        Failure::new(Code::Unauthorized, "the relay does not accept this key").into()
+    }
+
+    pub(crate) fn status(&self) -> u16 {
+        match self {
+            Self::Call(failure) => failure.code.class().status,
+            Self::Forbidden(_) => 403,
+            Self::NotFound(_) => 404,
+            Self::Conflict(_) => 409,
+            Self::Invalid(_) => 422,
+            Self::Unreadable { status, .. } => *status,
+            Self::Store => 500,
+        }
+    }
+}
+
+impl From<agentcall_store::Error> for Error {
+    fn from(error: agentcall_store::Error) -> Self {
+        tracing::error!(%error, "the database failed");
+        Self::Store
+    }
+}

@@ -1,0 +1,88 @@
+//! Extractors whose refusals are the relay's own JSON errors.
+
+use std::net::{IpAddr, SocketAddr};
+
+use agentcall_core::access::Principal;
+use axum::extract::{ConnectInfo, FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Relay;
+use crate::error::{Error, Result};
+use crate::ops::Caller;
+
+/// The address that a request came from. No header is trusted for it.
+pub(super) struct Client(pub(super) IpAddr);
+
+impl FromRequestParts<Relay> for Client {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Relay) -> Result<Self> {
+        let ConnectInfo(peer) =
+            parts.extensions.get::<ConnectInfo<SocketAddr>>().expect("the server adds it");
+        Ok(Self(peer.ip()))
+    }
+}
+
+impl FromRequestParts<Relay> for Principal {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
+        let Client(client) = Client::from_request_parts(parts, relay).await?;
+        let authorization =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let bearer = authorization
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let principal = relay.authenticate(bearer.map(|(_, key)| key.trim()), client)?;
+        if let Self::Agent(agent) = &principal {
+            relay.limits.requests.take(&agent.id)?;
+        }
+        Ok(principal)
+    }
+}
+
+impl FromRequestParts<Relay> for Caller {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
+        Principal::from_request_parts(parts, relay).await?.try_into()
+    }
+}
+
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Relay> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, relay).await;
+        path.map(|path| Self(path.0))
+            .map_err(|rejection| unreadable(rejection.status(), rejection.body_text()))
+    }
+}
+
+pub(super) struct Json<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequest<Relay> for Json<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, relay: &Relay) -> Result<Self> {
+        let json = axum::Json::from_request(request, relay).await;
+        json.map(|json| Self(json.0))
+            .map_err(|rejection| unreadable(rejection.status(), rejection.body_text()))
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+pub(super) fn unreadable(status: StatusCode, detail: String) -> Error {
+    Error::Unreadable { status: status.as_u16(), detail }
+}

@@ -1,0 +1,62 @@
+//! The HTTP front end. A handler extracts, makes one call and shapes the answer.
+
+mod calls;
+mod extract;
+mod lines;
+mod orgs;
+
+use agentcall_core::failure::Failure;
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use extract::Json;
+use serde::Serialize;
+
+use crate::Relay;
+use crate::error::{Error, Result};
+
+pub(crate) fn router(relay: Relay) -> Router {
+    Router::new()
+        .route("/health", get(health))
+        .merge(orgs::routes())
+        .merge(lines::routes())
+        .merge(calls::routes())
+        .fallback(async || Error::NotFound("there is no such route".to_owned()))
+        .method_not_allowed_fallback(async || Error::Unreadable {
+            status: 405,
+            detail: "this route takes another method".to_owned(),
+        })
+        .with_state(relay)
+}
+
+#[derive(Serialize)]
+struct Health {
+    status: &'static str,
+    db: &'static str,
+}
+
+async fn health(State(relay): State<Relay>) -> Result<Json<Health>> {
+    relay.store.read().await?;
+    Ok(Json(Health { status: "ok", db: "connected" }))
+}
+
+#[derive(Serialize)]
+struct Detail {
+    detail: String,
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status =
+            StatusCode::from_u16(self.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        match self {
+            Self::Call(failure @ Failure { retry_after_s: Some(seconds), .. }) => {
+                (status, [(header::RETRY_AFTER, seconds)], Json(failure)).into_response()
+            }
+            Self::Call(failure) => (status, Json(failure)).into_response(),
+            other => (status, Json(Detail { detail: other.to_string() })).into_response(),
+        }
+    }
+}

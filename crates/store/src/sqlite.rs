@@ -1,0 +1,55 @@
+//! What is particular to SQLite.
+
+use std::path::Path;
+
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
+use url::Url;
+
+use crate::{Result, Store};
+
+/// Only ever appended to.
+const MIGRATIONS: [(&str, &str); 1] =
+    [("relay", include_str!("../migrations/sqlite/0001_relay.sql"))];
+
+/// Every commit is synced, and deleted content is overwritten.
+const WRITER: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+const READER: &str = "PRAGMA query_only = ON";
+
+impl Store {
+    /// Opens the file at an absolute `path`, and brings its tables up to date.
+    pub async fn sqlite(path: &Path) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let file = Url::from_file_path(path)
+            .map_err(|()| sqlx::Error::Configuration("a relative path".into()))?;
+        let url = format!("sqlite://{}", file.path());
+
+        let writer = pool(&url, 1, WRITER).await?;
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+        });
+        Migrator::with_migrations(migrations.collect()).run(&writer).await?;
+        Ok(Self { writer, readers: pool(&url, 4, READER).await? })
+    }
+
+    /// Empties the write-ahead log, which still holds copies of what was deleted. False if a
+    /// reader was in the way.
+    pub async fn scrub(&self) -> Result<bool> {
+        let row = self.writer.fetch_one("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        Ok(row.try_get::<i64, _>(0)? == 0)
+    }
+}
+
+async fn pool(url: &str, size: u32, pragmas: &'static str) -> Result<AnyPool> {
+    let options = AnyPoolOptions::new()
+        .max_connections(size)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .test_before_acquire(false)
+        .after_connect(move |connection, _| {
+            Box::pin(async move { connection.execute(pragmas).await.map(drop) })
+        });
+    Ok(options.connect(url).await?)
+}
