@@ -1,11 +1,18 @@
 //! Runs an agent for one turn, confined to what its task grants.
 
 mod agent;
+mod command;
+mod environment;
 mod files;
+mod history;
+mod process;
 mod redact;
 mod reply;
+mod sandbox;
 mod sensitive;
 mod setup;
+mod stage;
+mod survey;
 
 use std::path::PathBuf;
 
@@ -16,6 +23,11 @@ use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, Kind};
 pub use setup::{Setup, Unfit};
+
+use crate::stage::Stage;
+
+/// The most that the owner's history keeps about a failure.
+const CAUSE_BYTES: usize = 4096;
 
 /// One message to answer.
 #[derive(Clone, Debug)]
@@ -54,9 +66,15 @@ pub enum Error {
     Failed(String),
 }
 
+impl Error {
+    fn failed(cause: &str) -> Self {
+        Self::Failed(cause[..cause.floor_char_boundary(CAUSE_BYTES)].to_owned())
+    }
+}
+
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
-        Self::Failed(format!("{error:#}"))
+        Self::failed(&format!("{error:#}"))
     }
 }
 
@@ -68,18 +86,29 @@ pub async fn run(
     deltas: UnboundedSender<String>,
     stop: CancellationToken,
 ) -> Result<Answer, Error> {
-    setup.check().map_err(anyhow::Error::from)?;
-    files::run(setup, turn, deltas, stop).await
+    let Some(mechanism) = setup.mechanism().map_err(anyhow::Error::from)? else {
+        return files::run(setup, turn, deltas, stop).await;
+    };
+    let owned = setup.clone();
+    let stage = blocking(move || Stage::prepare(owned, turn, mechanism)).await?;
+    match setup.agent.clone() {
+        Agent::Command { command } => command::run(stage, command, deltas, stop).await,
+        _ => Err(Error::failed("this kind of agent can't be confined here")),
+    }
 }
 
 /// Call this first in `main`, before any thread exists. `Some` if this process was started to
 /// confine an agent, and has done so.
 pub fn helper_main() -> Option<std::process::ExitCode> {
-    None
+    sandbox::helper::main()
 }
 
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+fn shell_quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -53,6 +53,30 @@ const SECRET_STEMS: &[&str] =
     &["client_secret", "credentials", "secrets", "service-account", "service_account"];
 const DATA_EXTENSIONS: &[&str] = &["csv", "ini", "json", "toml", "txt", "xml", "yaml", "yml"];
 
+/// What Git, editors and coding agents run as the owner, just because the folder was opened.
+const TRIGGERS: &[&str] = &[
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".devcontainer",
+    ".gemini",
+    ".git",
+    ".githooks",
+    ".husky",
+    ".idea",
+    ".mcp.json",
+    ".opencode",
+    ".pre-commit-config.yaml",
+    ".vscode",
+    "lefthook.yml",
+    "opencode.json",
+];
+
+/// Whether a file or folder of this name can be neither changed nor left behind.
+pub fn is_trigger(name: &OsStr) -> bool {
+    TRIGGERS.iter().any(|trigger| name.eq_ignore_ascii_case(trigger))
+}
+
 /// Whether a file or folder of this name is hidden. Case is ignored, as some disks ignore it.
 pub fn is_secret(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use agentcall_core::name::TaskId;
 use agentcall_core::tools::Tools;
 
+use crate::sandbox::{self, Mechanism};
 use crate::{Agent, sensitive};
 
 /// Everything about a turn that the owner decides.
@@ -29,22 +30,41 @@ pub enum Unfit {
     Exposes { workdir: PathBuf, what: &'static str },
     #[error("{0} is gone; install the agent again, or run `agentcall setup` to choose one")]
     NoProgram(PathBuf),
-    #[error("{0}")]
-    Unconfined(String),
+    #[error(
+        "{0} can't be confined without user namespaces, which this machine forbids; \
+         allow them for agentcall as docs/agents.md shows"
+    )]
+    NoNamespaces(&'static str),
+    #[error("no sandbox works on this machine ({0}); see docs/agents.md, or use --agent files")]
+    NoSandbox(&'static str),
 }
 
 impl Setup {
     /// Whether this can run confined here. Cheap enough for every call.
     pub fn check(&self) -> Result<(), Unfit> {
+        self.mechanism().map(drop)
+    }
+
+    /// What will confine the agent's process, if it has one.
+    pub(crate) fn mechanism(&self) -> Result<Option<Mechanism>, Unfit> {
         if !self.workdir.is_dir() {
             return Err(Unfit::NoWorkdir(self.workdir.clone()));
         }
         if let Some(what) = self.private().exposed_by(&self.workdir) {
             return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
         }
-        match &self.agent {
-            Agent::Files => Ok(()),
-            agent => Err(Unfit::Unconfined(format!("{} can't be confined here", agent.kind()))),
+        let beyond_landlock = match &self.agent {
+            Agent::Files => return Ok(None),
+            Agent::Claude { program } | Agent::Codex { program } if !program.is_file() => {
+                return Err(Unfit::NoProgram(program.clone()));
+            }
+            Agent::Codex { .. } => Some("Codex"),
+            Agent::Claude { .. } if self.tools.exec => Some("the `exec` tool"),
+            _ => self.tools.write.then_some("the `write` tool"),
+        };
+        match (sandbox::mechanism().map_err(Unfit::NoSandbox)?, beyond_landlock) {
+            (Mechanism::Landlock, Some(what)) => Err(Unfit::NoNamespaces(what)),
+            (mechanism, _) => Ok(Some(mechanism)),
         }
     }
 
@@ -69,12 +89,16 @@ pub(crate) fn owner_dir(variable: &str, default: &str) -> Option<PathBuf> {
 
 /// The owner's folders that no task may share.
 pub(crate) struct Private {
-    pub home: Option<PathBuf>,
-    pub state: PathBuf,
-    pub agents: Vec<PathBuf>,
+    home: Option<PathBuf>,
+    state: PathBuf,
+    agents: Vec<PathBuf>,
 }
 
 impl Private {
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.home.iter().chain([&self.state]).chain(&self.agents)
+    }
+
     fn exposed_by(&self, workdir: &Path) -> Option<&'static str> {
         let overlaps = |dir: &PathBuf| dir.starts_with(workdir) || workdir.starts_with(dir);
         let is_a_lines_own = workdir

@@ -4,6 +4,7 @@ mod passage;
 mod rank;
 mod terms;
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::Read;
@@ -20,7 +21,8 @@ use self::rank::{Hit, Search};
 use self::terms::Query;
 use crate::redact::Redactor;
 use crate::reply::Reply;
-use crate::{Answer, Error, Setup, Turn, blocking, sensitive};
+use crate::survey::Survey;
+use crate::{Answer, Error, Setup, Turn, blocking};
 
 /// A larger file is data or generated.
 const LARGEST_FILE: u64 = 512 << 10;
@@ -45,10 +47,11 @@ pub async fn run(
 
 fn search(workdir: &Path, query: &Query, stop: &CancellationToken) -> Vec<Hit> {
     let search = Mutex::new(Search::new(query));
+    let hidden: HashSet<_> = Survey::of(workdir).hidden.into_iter().collect();
     WalkBuilder::new(workdir)
         .hidden(false)
         .require_git(false)
-        .filter_entry(|entry| !sensitive::is_secret(entry.file_name()) && !is_noise(entry.path()))
+        .filter_entry(move |entry| !hidden.contains(entry.path()) && !is_noise(entry.path()))
         .build_parallel()
         .run(|| {
             Box::new(|entry| {

@@ -1,0 +1,113 @@
+//! The owner's own command: the message on stdin, the reply on stdout.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, FramedRead};
+use tokio_util::sync::CancellationToken;
+
+use crate::process::Process;
+use crate::reply::Reply;
+use crate::stage::{Launch, Stage};
+use crate::{Answer, Error, blocking};
+
+pub async fn run(
+    stage: Stage,
+    command: String,
+    deltas: UnboundedSender<String>,
+    stop: CancellationToken,
+) -> Result<Answer, Error> {
+    let start =
+        move || Ok((Process::start(&stage, launch(&stage, &command)?)?, stage.turn.message));
+    let ((mut process, mut stdin, stdout), message) = blocking(start).await?;
+    let mut reply = Reply::new(process.redactor(), Some(deltas));
+    let ask = async move {
+        // A command need not read its input.
+        stdin.write_all(message.as_bytes()).await.ok();
+    };
+    let listen = async {
+        let mut pieces = FramedRead::new(stdout, Utf8);
+        while let Some(piece) = pieces.next().await {
+            reply.push(&piece.context("could not read the agent's output")?);
+        }
+        process.exited().await;
+        anyhow::Ok(())
+    };
+    let heard = stop.run_until_cancelled(async { tokio::join!(ask, listen).1 }).await;
+    let exit = process.end().await?;
+    heard.ok_or(Error::Stopped)??;
+    if exit.status.success() { Ok(reply.finish()) } else { Err(exit.failure()) }
+}
+
+fn launch(stage: &Stage, command: &str) -> anyhow::Result<Launch> {
+    let mut launch = stage.command()?;
+    let environment = &mut launch.environment;
+    environment.set("AGENTCALL_INSTRUCTIONS", &stage.setup.instructions);
+    environment.set("AGENTCALL_TURN", stage.turn.number.to_string());
+    environment.set("AGENTCALL_SESSION_DIR", &stage.session);
+    environment.set("AGENTCALL_FILES_DIR", &stage.files);
+    if let Some(history) = &stage.history {
+        environment.set("AGENTCALL_GIT_HISTORY", history);
+    }
+    let (program, rest) = first_word(command);
+    let program = match (program.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(inside), Some(home)) => home.join(inside),
+        _ => PathBuf::from(program),
+    };
+    let search_path = &launch.environment.variables()["PATH"];
+    let mut command = command.to_owned();
+    // A path into the working directory is left alone: a task that writes could point it anywhere.
+    if let Ok(found) = which::which_in(&program, Some(search_path), &stage.setup.workdir)
+        && !found.starts_with(&stage.setup.workdir)
+    {
+        launch.install(&found);
+        if program.is_absolute() {
+            // The shell would take `~` for the session's folder.
+            command = format!("{}{rest}", crate::shell_quote(&program.to_string_lossy()));
+        }
+    }
+    launch.args(["/bin/sh", "-c", &command]);
+    Ok(launch)
+}
+
+fn first_word(command: &str) -> (&str, &str) {
+    let command = command.trim_start();
+    let quoted =
+        ['\'', '"'].iter().find_map(|quote| command.strip_prefix(*quote)?.split_once(*quote));
+    let end = command.find(|c: char| c.is_whitespace() || ";|&<>".contains(c));
+    quoted.unwrap_or(command.split_at(end.unwrap_or(command.len())))
+}
+
+/// Text as it arrives, with a character that is split between two reads kept whole.
+struct Utf8;
+
+impl Decoder for Utf8 {
+    type Item = String;
+    type Error = std::io::Error;
+
+    fn decode(&mut self, bytes: &mut BytesMut) -> std::io::Result<Option<String>> {
+        let unfinished = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        self.decode_eof(&mut bytes.split_to(bytes.len() - unfinished))
+    }
+
+    fn decode_eof(&mut self, bytes: &mut BytesMut) -> std::io::Result<Option<String>> {
+        Ok((!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes.split()).into_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_split_between_reads_stays_whole() {
+        let mut bytes = BytesMut::from(&b"a\xff\xe5\x81"[..]);
+        assert_eq!(Utf8.decode(&mut bytes).unwrap().unwrap(), "a\u{fffd}");
+        bytes.extend(b"\xa5");
+        assert_eq!(Utf8.decode(&mut bytes).unwrap().unwrap(), "健");
+    }
+}

@@ -1,0 +1,87 @@
+//! A confined process, from its start until nothing of it is left.
+
+use std::process::{ExitStatus, Stdio};
+
+use anyhow::Context;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+
+use crate::redact::Redactor;
+use crate::sandbox::Lease;
+use crate::stage::{Launch, Stage};
+use crate::{CAUSE_BYTES, Error};
+
+/// Dropping this ends the process too, but does not wait for that.
+pub struct Process {
+    helper: Child,
+    leases: Vec<Lease>,
+    stderr: JoinHandle<Vec<u8>>,
+    redactor: Redactor,
+}
+
+pub struct Exit {
+    pub status: ExitStatus,
+    /// The end of it, redacted.
+    pub stderr: String,
+}
+
+impl Process {
+    /// Blocks, briefly.
+    pub fn start(stage: &Stage, launch: Launch) -> anyhow::Result<(Self, ChildStdin, ChildStdout)> {
+        let lease = stage.plan(&launch).lease(&stage.turn.dir)?;
+        let mut helper = Command::from(lease.command())
+            .args(&launch.argv)
+            .envs(launch.environment.variables())
+            .current_dir(&stage.setup.workdir)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("could not start the agent's sandbox")?;
+        let pipes = helper.stdin.take().zip(helper.stdout.take()).zip(helper.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.context("the agent has no pipes")?;
+        let process = Self {
+            helper,
+            leases: launch.inner.into_iter().chain([lease]).collect(),
+            stderr: tokio::spawn(tail(stderr)),
+            redactor: Redactor::new(launch.environment.secrets()),
+        };
+        Ok((process, stdin, stdout))
+    }
+
+    /// Knows the secrets that the process was given.
+    pub fn redactor(&self) -> Redactor {
+        self.redactor.clone()
+    }
+
+    /// Waits for it to end by itself.
+    pub async fn exited(&mut self) {
+        self.helper.wait().await.ok();
+    }
+
+    /// Ends whatever still runs.
+    pub async fn end(mut self) -> anyhow::Result<Exit> {
+        self.leases.clear();
+        let status = self.helper.wait().await.context("lost the agent's sandbox")?;
+        // Only on macOS can a process outlive its sandbox's helper, and keep the pipe open.
+        let stderr = tokio::time::timeout(std::time::Duration::from_secs(1), self.stderr).await;
+        let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
+        Ok(Exit { status, stderr: self.redactor.redact(String::from_utf8_lossy(&stderr).trim()) })
+    }
+}
+
+impl Exit {
+    pub fn failure(&self) -> Error {
+        let said = if self.stderr.is_empty() { "nothing on stderr" } else { &self.stderr };
+        Error::failed(&format!("the agent ended with {}: {said}", self.status))
+    }
+}
+
+async fn tail(mut stderr: ChildStderr) -> Vec<u8> {
+    let mut tail = Vec::with_capacity(4 * CAUSE_BYTES);
+    while let Ok(1..) = stderr.read_buf(&mut tail).await {
+        tail.drain(..tail.len().saturating_sub(CAUSE_BYTES / 2));
+    }
+    tail
+}
