@@ -63,6 +63,11 @@ impl Environment {
     /// Sets a variable whose value no reply may hold.
     pub fn set_secret(&mut self, name: &str, value: &str) {
         self.set(name, value);
+        self.conceal(value);
+    }
+
+    /// Notes a secret that the agent gets by other means.
+    pub fn conceal(&mut self, value: &str) {
         self.secrets.push(value.to_owned());
     }
 

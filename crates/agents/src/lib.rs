@@ -1,11 +1,16 @@
 //! Runs an agent for one turn, confined to what its task grants.
 
 mod agent;
+mod claude;
+mod codex;
 mod command;
+mod dialogue;
 mod environment;
 mod files;
 mod history;
+mod login;
 mod process;
+mod prompt;
 mod redact;
 mod reply;
 mod sandbox;
@@ -86,14 +91,28 @@ pub async fn run(
     deltas: UnboundedSender<String>,
     stop: CancellationToken,
 ) -> Result<Answer, Error> {
-    let Some(mechanism) = setup.mechanism().map_err(anyhow::Error::from)? else {
-        return files::run(setup, turn, deltas, stop).await;
+    setup.check().map_err(anyhow::Error::from)?;
+    let stage = |turn| {
+        let setup = setup.clone();
+        blocking(move || Stage::prepare(setup, turn))
     };
-    let owned = setup.clone();
-    let stage = blocking(move || Stage::prepare(owned, turn, mechanism)).await?;
-    match setup.agent.clone() {
-        Agent::Command { command } => command::run(stage, command, deltas, stop).await,
-        _ => Err(Error::failed("this kind of agent can't be confined here")),
+    match &setup.agent {
+        Agent::Files => files::run(setup, turn, deltas, stop).await,
+        Agent::Command { command } => {
+            command::run(stage(turn).await?, command.clone(), deltas, stop).await
+        }
+        Agent::Claude { program } => {
+            let owner =
+                stop.run_until_cancelled(claude::Owner::read()).await.ok_or(Error::Stopped)??;
+            let program = program.clone();
+            let prepare = move |stage: &Stage| claude::prepare(stage, &program, owner);
+            dialogue::run(stage(turn).await?, prepare, deltas, stop).await
+        }
+        Agent::Codex { program } => {
+            let program = program.clone();
+            let prepare = move |stage: &Stage| codex::prepare(stage, &program);
+            dialogue::run(stage(turn).await?, prepare, deltas, stop).await
+        }
     }
 }
 

@@ -42,11 +42,6 @@ pub enum Unfit {
 impl Setup {
     /// Whether this can run confined here. Cheap enough for every call.
     pub fn check(&self) -> Result<(), Unfit> {
-        self.mechanism().map(drop)
-    }
-
-    /// What will confine the agent's process, if it has one.
-    pub(crate) fn mechanism(&self) -> Result<Option<Mechanism>, Unfit> {
         if !self.workdir.is_dir() {
             return Err(Unfit::NoWorkdir(self.workdir.clone()));
         }
@@ -54,7 +49,7 @@ impl Setup {
             return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
         }
         let beyond_landlock = match &self.agent {
-            Agent::Files => return Ok(None),
+            Agent::Files => return Ok(()),
             Agent::Claude { program } | Agent::Codex { program } if !program.is_file() => {
                 return Err(Unfit::NoProgram(program.clone()));
             }
@@ -64,7 +59,7 @@ impl Setup {
         };
         match (sandbox::mechanism().map_err(Unfit::NoSandbox)?, beyond_landlock) {
             (Mechanism::Landlock, Some(what)) => Err(Unfit::NoNamespaces(what)),
-            (mechanism, _) => Ok(Some(mechanism)),
+            _ => Ok(()),
         }
     }
 
@@ -73,16 +68,21 @@ impl Setup {
         Private {
             home: env::home_dir().and_then(real),
             state: self.state.clone(),
-            agents: [owner_dir("CLAUDE_CONFIG_DIR", ".claude"), owner_dir("CODEX_HOME", ".codex")]
-                .into_iter()
-                .filter_map(|dir| real(dir?))
-                .collect(),
+            agents: [claude_dir(), codex_dir()].into_iter().filter_map(|dir| real(dir?)).collect(),
         }
     }
 }
 
+pub(crate) fn claude_dir() -> Option<PathBuf> {
+    owner_dir("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+pub(crate) fn codex_dir() -> Option<PathBuf> {
+    owner_dir("CODEX_HOME", ".codex")
+}
+
 /// The folder that `variable` names, or else `default` in the owner's home.
-pub(crate) fn owner_dir(variable: &str, default: &str) -> Option<PathBuf> {
+fn owner_dir(variable: &str, default: &str) -> Option<PathBuf> {
     let named = env::var_os(variable).filter(|dir| !dir.is_empty());
     named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)))
 }

@@ -8,9 +8,9 @@ use agentcall_host::files::create_dir;
 use anyhow::{Context, Result};
 
 use crate::environment::{Environment, search_path};
-use crate::sandbox::{Access, Lease, Mechanism, Plan, Role, View, system};
+use crate::sandbox::{self, Access, Lease, Mechanism, Plan, Role, View, system};
 use crate::survey::{Baseline, Survey};
-use crate::{Setup, Turn, history};
+use crate::{Setup, Turn, Unfit, history};
 
 /// One turn's surroundings, as they stand when it starts.
 pub struct Stage {
@@ -40,7 +40,8 @@ pub struct Launch {
 }
 
 impl Stage {
-    pub fn prepare(setup: Setup, mut turn: Turn, mechanism: Mechanism) -> Result<Self> {
+    pub fn prepare(setup: Setup, mut turn: Turn) -> Result<Self> {
+        let mechanism = sandbox::mechanism().map_err(Unfit::NoSandbox)?;
         turn.dir = turn.dir.canonicalize().context("the conversation's folder is gone")?;
         let folder = |name| create_dir(&turn.dir.join(name)).map(|()| turn.dir.join(name));
         let (files, notes, session) = (folder("files")?, folder("notes")?, folder("session")?);

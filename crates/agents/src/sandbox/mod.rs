@@ -55,7 +55,8 @@ pub enum Role {
     /// A coding agent, which holds a login and runs no commands.
     Agent,
     /// A coding agent that runs commands, in a sandbox inside this one.
-    Host,
+    /// With `unix_sockets`, that inner sandbox is what keeps commands from the host's.
+    Host { unix_sockets: bool },
 }
 
 /// A plan that is in force until this is dropped.

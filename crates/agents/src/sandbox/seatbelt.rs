@@ -33,7 +33,7 @@ const KEYCHAIN: &str =
 
 pub fn enter(job: &Job) -> Result<u8> {
     // Profiles don't nest, so an agent that confines its own commands goes without one.
-    if job.plan.role == Role::Host {
+    if matches!(job.plan.role, Role::Host { .. }) {
         return job.supervise(job.command());
     }
     job.supervise(job.second_stage())

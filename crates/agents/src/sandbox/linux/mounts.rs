@@ -55,7 +55,7 @@ pub fn build(plan: &Plan) -> Result<()> {
         let is_writable = plan.view.access(&path) == Access::Write
             || SCRATCH.iter().any(|(scratch, ..)| path == Path::new(scratch))
             // An inner sandbox writes its id maps there.
-            || plan.role == Role::Host && path == Path::new("/proc");
+            || matches!(plan.role, Role::Host { .. }) && path == Path::new("/proc");
         if !is_writable {
             freeze(&path).with_context(|| format!("could not protect {}", path.display()))?;
         }

@@ -10,7 +10,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-use crate::sandbox::{Mechanism, Plan};
+use crate::sandbox::{Mechanism, Plan, Role};
 
 /// The owner's keyring, and io_uring, whose requests no filter sees.
 const ALWAYS: &[c_long] =
@@ -109,11 +109,12 @@ fn refusals(plan: &Plan, own_pid: u64) -> Vec<(c_long, Vec<Condition>)> {
     let mut refusals: Vec<_> = ALWAYS.iter().map(outright).collect();
 
     // No Unix sockets: the host's abstract ones are reachable wherever its network is.
-    let families: &[_] = if landlock && !plan.network {
-        &[]
-    } else {
-        &[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]
-    };
+    let mut families = vec![libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    if landlock && !plan.network {
+        families.clear();
+    } else if plan.role == (Role::Host { unix_sockets: true }) {
+        families.push(libc::AF_UNIX);
+    }
     refusals.push((libc::SYS_socket, families.iter().map(|it| (0, Ne, *it as u64)).collect()));
     // A pair is safe only if it stays a pair, and a datagram socket can send anywhere.
     for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {

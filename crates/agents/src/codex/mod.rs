@@ -1,0 +1,63 @@
+//! Codex, with a private home and a permission profile that matches the task.
+//!
+//! It reads through its shell, so it runs commands for every task, in its own sandbox.
+
+mod config;
+mod protocol;
+
+use std::path::Path;
+
+use agentcall_host::files::{self, create_dir};
+use anyhow::{Context, Result};
+
+use self::config::Provider;
+use self::protocol::Codex;
+use crate::dialogue::Prepared;
+use crate::environment::owners;
+use crate::login::Login;
+use crate::prompt;
+use crate::sandbox::Role;
+use crate::setup::codex_dir;
+use crate::stage::{Stage, write};
+
+const PROVIDER: &[&str] = &["CODEX_API_KEY", "CODEX_REFRESH_TOKEN_URL_OVERRIDE", "OPENAI_"];
+
+pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
+    let owners_dir = codex_dir().context("there is no home directory; set HOME")?;
+    let owners_config = owners_dir.join("config.toml");
+    let provider = Provider::parse(&files::read(&owners_config)?.unwrap_or_default())
+        .with_context(|| format!("could not understand {}; correct it", owners_config.display()))?;
+
+    // Its sandbox needs a Unix socket to set up a private network, and blocks them only if it does.
+    let role = Role::Host { unix_sockets: !stage.setup.tools.fetch };
+    let mut launch = stage.coding_agent(role, program)?;
+    let home = stage.agent_home().join(".codex");
+    create_dir(&home)?;
+    launch.environment.set("CODEX_HOME", &home);
+    launch.environment.adopt(PROVIDER, owners());
+    for name in provider.variables() {
+        if let Ok(value) = std::env::var(name) {
+            launch.environment.set_secret(name, &value);
+        }
+    }
+    for token in provider.tokens() {
+        launch.environment.conceal(token);
+    }
+    let login = Login::lend("auth.json", &owners_dir, &home, &mut launch)?;
+
+    // Codex starts its own binary again inside its sandbox.
+    let mut commands = stage.command()?;
+    commands.install(program);
+    commands.environment.set("TMPDIR", &stage.session);
+    let config =
+        config::render(provider, &stage.setup, &stage.plan(&commands), &commands.environment)?;
+    write(&home.join("config.toml"), config.as_bytes())?;
+    launch.args(["app-server"]);
+
+    let dialogue = Codex::new(
+        prompt::instructions(stage),
+        prompt::question(stage),
+        stage.turn.session.clone(),
+    );
+    Ok(Prepared { launch, login, dialogue })
+}
