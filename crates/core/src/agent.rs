@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::card::Card;
 use crate::credential::KeyHash;
+use crate::endpoint::Endpoint;
 use crate::name::{Address, Org};
 use crate::peer::PeerKeys;
 use crate::time::Timestamp;
+use crate::trust::Standing;
 
 #[derive(Clone, Debug)]
 pub struct Agent {
@@ -23,6 +25,7 @@ pub struct Agent {
     /// Rises with every change, so that a cache can tell newer from older.
     pub revision: i64,
     pub profile: Profile,
+    pub standing: Standing,
 }
 
 /// What is particular to each kind of agent.
@@ -30,6 +33,7 @@ pub struct Agent {
 #[serde(rename_all = "snake_case")]
 pub enum Profile {
     Line(Arc<Line>),
+    Endpoint(Arc<Endpoint>),
 }
 
 /// One person's identity, answered by a listener on their machine.
@@ -63,8 +67,22 @@ pub enum Role {
 impl Agent {
     /// Its line, if it is one and has not been removed.
     pub fn line(&self) -> Option<&Arc<Line>> {
-        let Profile::Line(line) = &self.profile;
+        let Profile::Line(line) = &self.profile else { return None };
         self.removed_at.is_none().then_some(line)
+    }
+
+    /// Its endpoint, if it is an endpoint agent and has not been withdrawn.
+    pub fn endpoint(&self) -> Option<&Arc<Endpoint>> {
+        let Profile::Endpoint(endpoint) = &self.profile else { return None };
+        self.removed_at.is_none().then_some(endpoint)
+    }
+
+    /// Whether an org, and so the operator, vouches for it.
+    pub fn is_verified(&self) -> bool {
+        match &self.profile {
+            Profile::Line(_) => true,
+            Profile::Endpoint(endpoint) => endpoint.verified && !endpoint.third_party,
+        }
     }
 }
 
@@ -73,9 +91,19 @@ impl Agent {
 pub struct AgentId(Arc<str>);
 
 impl AgentId {
+    pub const LONGEST: usize = 128;
+
     /// An id that was checked before it was stored.
     pub fn stored(id: &str) -> Self {
         Self(id.into())
+    }
+
+    /// An id that an endpoint agent may take. Clients put it in URLs unescaped.
+    pub fn chosen(id: &str) -> Option<Self> {
+        let valid = id.len() <= Self::LONGEST
+            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+            && !matches!(id, "" | "." | "..");
+        valid.then(|| Self(id.into()))
     }
 
     pub fn as_str(&self) -> &str {

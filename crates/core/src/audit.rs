@@ -30,4 +30,8 @@ pub enum Action {
     KeyRotated,
     EncryptionKeyRenewed,
     CardPublished,
+    OrgKeyCreated,
+    AgentRegistered,
+    AgentUpdated,
+    AgentWithdrawn,
 }

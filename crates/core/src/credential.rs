@@ -16,8 +16,11 @@ pub struct Secret(Zeroizing<String>);
 pub enum Purpose {
     /// Lines and endpoint agents hold the same kind of key.
     Agent,
+    Org,
     Admin,
     Invite,
+    /// The token in a link that hands over an agent key.
+    Claim,
 }
 
 impl Secret {
@@ -26,7 +29,8 @@ impl Secret {
             // Aidress clients refuse an agent key that starts any other way.
             Purpose::Agent => "aidress-agent-sk-",
             Purpose::Admin => "agentcall-admin-sk-",
-            Purpose::Invite => "",
+            Purpose::Org => "aidress-sk-live-",
+            Purpose::Invite | Purpose::Claim => "",
         };
         format!("{prefix}{}", Fixed(random)).into()
     }

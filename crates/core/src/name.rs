@@ -98,7 +98,7 @@ fn slugify(text: &str, max: usize) -> String {
 }
 
 /// Enough of a rejected value to recognise it in an error.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     text.chars().take(80).collect()
 }
 

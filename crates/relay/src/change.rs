@@ -4,6 +4,7 @@ use agentcall_core::agent::Agent;
 use agentcall_core::audit::{self, Action};
 use agentcall_core::id::CallKey;
 use agentcall_core::name::{Address, Org};
+use agentcall_core::org::OrgRecord;
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::CallEvent;
 use agentcall_store::Tx;
@@ -20,6 +21,7 @@ pub(crate) struct Change {
 
 pub(crate) enum News {
     Agent(Agent),
+    Org(OrgRecord),
     /// A job has changed. Its callers get the event, and its listener looks at the queue again.
     Job {
         callee: Address,
@@ -41,6 +43,7 @@ impl Relay {
                 self.directory.put(agent);
                 self.switchboard.wake(&id);
             }
+            News::Org(org) => self.directory.put_org(org),
             News::Job { callee, call, event } => {
                 let jack = self.switchboard.jack(&callee);
                 event.into_iter().for_each(|event| jack.tell(&call, &event));
@@ -55,6 +58,13 @@ impl Change {
         agent.revision += 1;
         self.tx.save_agent(&agent).await?;
         self.announce(News::Agent(agent));
+        Ok(())
+    }
+
+    pub(crate) async fn save_org(&mut self, mut org: OrgRecord) -> Result<()> {
+        org.revision += 1;
+        self.tx.save_org(&org, self.now).await?;
+        self.announce(News::Org(org));
         Ok(())
     }
 

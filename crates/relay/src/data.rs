@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use agentcall_core::credential::{Purpose, Secret};
+use agentcall_core::signing::Fixed;
 use agentcall_core::wire::RelayUrl;
 use agentcall_host::files::{self, Lock};
 use agentcall_host::random;
@@ -47,6 +48,18 @@ impl DataFolder {
         let path = self.0.join("relay.db");
         files::open(&path)?;
         Ok(path)
+    }
+
+    /// Kept out of the database, so that a copy of that alone gives away no credential.
+    pub(crate) fn vault_key(&self) -> Result<[u8; 32]> {
+        let path = self.0.join("vault.key");
+        if let Some(key) = files::read(&path)? {
+            let damaged = || format!("{} is damaged; restore it", path.display());
+            return Ok(key.trim().parse::<Fixed<32>>().with_context(damaged)?.0);
+        }
+        let key = Fixed(random());
+        files::write(&path, format!("{key}\n").as_bytes())?;
+        Ok(key.0)
     }
 
     pub(crate) fn record_operator(

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use agentcall_core::access::Principal;
 use agentcall_core::agent::{Agent, AgentId, Line};
 use agentcall_core::credential::KeyHash;
-use agentcall_core::name::Address;
+use agentcall_core::name::{Address, Org};
+use agentcall_core::org::OrgRecord;
 use parking_lot::RwLock;
 
 #[derive(Default)]
@@ -14,18 +16,33 @@ pub(crate) struct Directory(RwLock<Index>);
 #[derive(Default)]
 struct Index {
     by_id: HashMap<AgentId, Arc<Agent>>,
-    by_key: HashMap<KeyHash, Arc<Agent>>,
+    by_key: HashMap<KeyHash, Principal>,
+    orgs: HashMap<Org, Arc<OrgRecord>>,
 }
 
 impl Directory {
-    pub(crate) fn of(agents: Vec<Agent>) -> Self {
+    pub(crate) fn of(orgs: Vec<OrgRecord>, agents: Vec<Agent>) -> Self {
         let directory = Self::default();
+        orgs.into_iter().for_each(|org| directory.put_org(org));
         agents.into_iter().for_each(|agent| directory.put(agent));
         directory
     }
 
-    pub(crate) fn with_key(&self, key: KeyHash) -> Option<Arc<Agent>> {
+    pub(crate) fn holder(&self, key: KeyHash) -> Option<Principal> {
         self.0.read().by_key.get(&key).cloned()
+    }
+
+    pub(crate) fn with_key(&self, key: KeyHash) -> Option<Arc<Agent>> {
+        self.0.read().by_key.get(&key)?.agent().cloned()
+    }
+
+    /// Any agent that there has been, whoever may see it.
+    pub(crate) fn agent(&self, id: &str) -> Option<Arc<Agent>> {
+        self.0.read().by_id.get(id).cloned()
+    }
+
+    pub(crate) fn org(&self, org: &Org) -> Option<Arc<OrgRecord>> {
+        self.0.read().orgs.get(org).cloned()
     }
 
     pub(crate) fn line(&self, address: &Address) -> Option<Arc<Line>> {
@@ -34,7 +51,7 @@ impl Directory {
 
     /// Takes in a committed change. Commits can be announced out of order; the newest wins.
     pub(crate) fn put(&self, agent: Agent) {
-        let Index { by_id, by_key } = &mut *self.0.write();
+        let Index { by_id, by_key, .. } = &mut *self.0.write();
         if let Some(held) = by_id.get(&agent.id) {
             if held.revision >= agent.revision {
                 return;
@@ -45,8 +62,20 @@ impl Directory {
         }
         let agent = Arc::new(agent);
         if let Some(key) = agent.key {
-            by_key.insert(key, agent.clone());
+            by_key.insert(key, Principal::Agent(agent.clone()));
         }
         by_id.insert(agent.id.clone(), agent);
+    }
+
+    pub(crate) fn put_org(&self, org: OrgRecord) {
+        let Index { orgs, by_key, .. } = &mut *self.0.write();
+        if let Some(held) = orgs.get(&org.slug) {
+            if held.revision >= org.revision {
+                return;
+            }
+            held.keys.iter().for_each(|key| _ = by_key.remove(key));
+        }
+        by_key.extend(org.keys.iter().map(|key| (*key, Principal::Org(org.slug.clone()))));
+        orgs.insert(org.slug.clone(), Arc::new(org));
     }
 }

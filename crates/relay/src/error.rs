@@ -30,7 +30,11 @@ pub(crate) enum Error {
 
 impl Error {
     pub(crate) fn unauthorized() -> Self {
-        Failure::new(Code::Unauthorized, "the relay does not accept this key").into()
+        Self::unauthenticated("the relay does not accept this key")
+    }
+
+    pub(crate) fn unauthenticated(why: impl Into<String>) -> Self {
+        Failure::new(Code::Unauthorized, why).into()
     }
 
     pub(crate) fn status(&self) -> u16 {

@@ -13,12 +13,14 @@ mod ledger;
 mod limits;
 mod ops;
 mod server;
+mod vault;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use agentcall_core::access::Openness;
 use agentcall_core::credential::{KeyHash, Secret};
 use agentcall_core::id::RelayId;
 use agentcall_core::wire::RelayUrl;
@@ -33,6 +35,8 @@ use crate::calls::Switchboard;
 use crate::directory::Directory;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
+use crate::ops::Warnings;
+use crate::vault::Vault;
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -42,6 +46,7 @@ pub struct Config {
     /// Absent: the one in the data folder, made on the first run.
     pub admin_key: Option<Secret>,
     pub rate_limits: bool,
+    pub openness: Openness,
 }
 
 /// A relay that serves until this is dropped.
@@ -65,6 +70,9 @@ struct Shared {
     switchboard: Switchboard,
     ledger: Ledger,
     limits: Limits,
+    openness: Openness,
+    vault: Vault,
+    warnings: Warnings,
 }
 
 impl Deref for Relay {
@@ -95,7 +103,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         Store::sqlite(&data.database()?).await.context("could not open the relay's database")?;
     let mut tx = store.begin().await?;
     let id = tx.lasting_setting("relay_id", &RelayId(random()).to_string()).await?.parse()?;
-    let directory = Directory::of(tx.agents().await?);
+    let directory = Directory::of(tx.orgs().await?, tx.agents().await?);
     tx.commit().await?;
 
     let mut tasks = JoinSet::new();
@@ -110,6 +118,9 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         switchboard: Switchboard::default(),
         ledger,
         limits: Limits::new(config.rate_limits),
+        openness: config.openness,
+        vault: Vault::new(data.vault_key()?),
+        warnings: Warnings::default(),
     }));
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());

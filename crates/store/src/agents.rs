@@ -32,10 +32,12 @@ impl<C: Connection> Db<C> {
 impl Tx {
     pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
         sqlx::query(
-            "INSERT INTO agents (id, org, key_hash, created_at, removed_at, revision, profile)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
+            "INSERT INTO agents
+                 (id, org, key_hash, created_at, removed_at, revision, profile, standing, lapses_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (id) DO UPDATE
-             SET org = $2, key_hash = $3, removed_at = $5, revision = $6, profile = $7",
+             SET org = $2, key_hash = $3, removed_at = $5, revision = $6, profile = $7,
+                 standing = $8, lapses_at = $9",
         )
         .bind(agent.id.as_str())
         .bind(agent.org.as_ref().map(Org::as_str))
@@ -44,6 +46,8 @@ impl Tx {
         .bind(agent.removed_at.map(|at| at.0))
         .bind(agent.revision)
         .bind(to_json(&agent.profile))
+        .bind(to_json(&agent.standing))
+        .bind(agent.standing.next_lapse().map(|at| at.0))
         .execute(&mut *self.0)
         .await?;
         Ok(())
@@ -59,5 +63,6 @@ fn agent(row: &AnyRow) -> Result<Agent> {
         removed_at: row.optional_time("removed_at")?,
         revision: row.number("revision")?,
         profile: row.json("profile")?,
+        standing: row.json("standing")?,
     })
 }

@@ -4,8 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use agentcall_core::access::Principal;
 use axum::extract::{ConnectInfo, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,31 +17,19 @@ use crate::ops::Caller;
 /// The address that a request came from. No header is trusted for it.
 pub(super) struct Client(pub(super) IpAddr);
 
+impl Client {
+    pub(super) fn of(parts: &Parts) -> Self {
+        let ConnectInfo(peer) =
+            parts.extensions.get::<ConnectInfo<SocketAddr>>().expect("the server adds it");
+        Self(peer.ip())
+    }
+}
+
 impl FromRequestParts<Relay> for Client {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Relay) -> Result<Self> {
-        let ConnectInfo(peer) =
-            parts.extensions.get::<ConnectInfo<SocketAddr>>().expect("the server adds it");
-        Ok(Self(peer.ip()))
-    }
-}
-
-impl FromRequestParts<Relay> for Principal {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
-        let Client(client) = Client::from_request_parts(parts, relay).await?;
-        let authorization =
-            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer = authorization
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let principal = relay.authenticate(bearer.map(|(_, key)| key.trim()), client)?;
-        if let Self::Agent(agent) = &principal {
-            relay.limits.requests.take(&agent.id)?;
-        }
-        Ok(principal)
+        Ok(Self::of(parts))
     }
 }
 

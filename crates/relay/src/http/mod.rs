@@ -1,6 +1,7 @@
 //! The HTTP front end. A handler extracts, makes one call and shapes the answer.
 
 mod calls;
+mod credentials;
 mod extract;
 mod lines;
 mod orgs;

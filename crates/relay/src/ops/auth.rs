@@ -2,10 +2,10 @@ use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use agentcall_core::access::Principal;
+use agentcall_core::access::{Openness, Principal, Rejected, Requester};
 use agentcall_core::agent::{Agent, AgentId, Line};
 use agentcall_core::credential::KeyHash;
-use agentcall_core::name::Org;
+use agentcall_core::name::{Org, excerpt};
 
 use crate::Relay;
 use crate::change::Change;
@@ -42,17 +42,100 @@ impl TryFrom<Principal> for Caller {
 
 impl Relay {
     /// Only failures count against the client's address, so a noisy neighbour locks nobody out.
-    pub(crate) fn authenticate(&self, bearer: Option<&str>, client: IpAddr) -> Result<Principal> {
-        let principal = bearer.map(KeyHash::of).and_then(|key| {
+    pub(crate) fn authenticate(
+        &self,
+        bearer: Option<&str>,
+        org_key: Option<&str>,
+        client: IpAddr,
+    ) -> Result<Requester> {
+        let holder = |key| {
+            let key = KeyHash::of(key);
             let operator = || (key == self.admin_key).then_some(Principal::Operator);
-            self.directory.with_key(key).map(Principal::Agent).or_else(operator)
-        });
-        principal.ok_or_else(|| {
-            self.limits
-                .failed_logins
-                .take(&client)
-                .map_or_else(Error::from, |()| Error::unauthorized())
+            self.directory.holder(key).or_else(operator)
+        };
+        let mut requester = Requester {
+            principal: bearer.and_then(holder),
+            org_key: org_key.and_then(holder).filter(|holder| holder.agent().is_none()),
+            ..Requester::default()
+        };
+        if org_key.is_some() && requester.org_key.is_none() {
+            requester.rejected = Some(Rejected::OrgKey);
+        } else if bearer.is_some() && requester.principal.is_none() {
+            requester.rejected = Some(Rejected::Bearer);
+        }
+        self.meter(&requester, client)?;
+        Ok(requester)
+    }
+
+    pub(super) fn meter(&self, requester: &Requester, client: IpAddr) -> Result<()> {
+        if let Some(agent) = requester.agent() {
+            self.limits.requests.take(&agent.id)?;
+        } else if requester.is_anonymous() && requester.rejected.is_some() {
+            self.limits.failed_logins.take(&client)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn require_directory(&self, requester: &Requester) -> Result<()> {
+        let is_public = self.openness != Openness::Closed || self.public_url.is_loopback();
+        if is_public || !requester.is_anonymous() {
+            return Ok(());
+        }
+        Err(unproven(
+            requester,
+            "reading the directory takes a key, unless the relay runs with --public-directory",
+        ))
+    }
+
+    /// An agent that is hidden from the requester gets the same answer as one that never was.
+    pub(crate) fn visible_agent(&self, requester: &Requester, id: &str) -> Result<Arc<Agent>> {
+        self.require_directory(requester)?;
+        self.directory.agent(id).filter(|agent| requester.sees(agent)).ok_or_else(|| {
+            Error::NotFound(format!(
+                "agent {:?} was not found; check the id, or look for one with /match",
+                excerpt(id)
+            ))
         })
+    }
+
+    /// The org whose key, or whose admin's line, the request has.
+    pub(crate) fn require_org(&self, requester: &Requester) -> Result<Org> {
+        let org = requester.managed_org().cloned();
+        org.ok_or_else(|| unproven(requester, "this takes an org key; send it as X-API-KEY"))
+    }
+}
+
+/// A 401 that says what was wrong with the credential sent, or else what to send.
+pub(super) fn unproven(requester: &Requester, wanted: &str) -> Error {
+    Error::unauthenticated(requester.rejected.as_ref().map_or(wanted.into(), Rejected::to_string))
+}
+
+pub(crate) fn require_key(requester: &Requester) -> Result<()> {
+    if requester.is_anonymous() {
+        return Err(unproven(requester, "this takes a key; send `Authorization: Bearer <key>`"));
+    }
+    Ok(())
+}
+
+/// The agent that the request acts as, which must be the one that its body names, if any.
+pub(crate) fn require_agent<'a>(
+    requester: &'a Requester,
+    claimed: Option<&str>,
+) -> Result<&'a Arc<Agent>> {
+    let agent = requester.agent().ok_or_else(|| {
+        unproven(
+            requester,
+            "this takes an agent's key; send `Authorization: Bearer aidress-agent-sk-…`, or sign \
+             the request",
+        )
+    })?;
+    match claimed {
+        Some(claimed) if claimed != agent.id.as_str() => Err(Error::Forbidden(format!(
+            "this credential belongs to {}, so caller_agent_id cannot be {:?}",
+            agent.id,
+            excerpt(claimed)
+        ))),
+        _ => Ok(agent),
     }
 }
 

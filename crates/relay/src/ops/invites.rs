@@ -7,6 +7,7 @@ use agentcall_core::credential::{Purpose, Secret};
 use agentcall_core::id::InviteId;
 use agentcall_core::invite::{DEFAULT_DAYS, Invite, MOST_DAYS, State};
 use agentcall_core::name::{Address, Org};
+use agentcall_core::org::OrgRecord;
 use agentcall_core::wire::api::{InviteView, IssuedInvite, NewInvite};
 use agentcall_host::random;
 
@@ -22,8 +23,8 @@ impl Relay {
             return Err(Error::Forbidden("making an org takes the relay's admin key".to_owned()));
         }
         let mut change = self.change().await?;
-        if !change.tx.has_org(&org).await? {
-            change.tx.insert_org(&org, change.now).await?;
+        if change.tx.org(&org).await?.is_none() {
+            change.save_org(OrgRecord::new(org.clone())).await?;
             change.audit(&org, principal.name(), Action::OrgCreated, &org).await?;
         } else if change.tx.agents_of(&org).await?.iter().any(|agent| agent.line().is_some()) {
             return Err(Error::Conflict(format!(
@@ -42,7 +43,7 @@ impl Relay {
     ) -> Result<IssuedInvite> {
         require_admin(principal, &org)?;
         let mut change = self.change().await?;
-        if !change.tx.has_org(&org).await? {
+        if change.tx.org(&org).await?.is_none() {
             return Err(Error::NotFound(format!(
                 "there is no org {org}; make it with `agentcall org create {org}`"
             )));

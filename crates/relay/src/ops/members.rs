@@ -76,8 +76,9 @@ impl Relay {
             key: Some(key),
             created_at: change.now,
             removed_at: None,
-            revision: held.map_or(0, |held| held.revision),
+            revision: held.as_ref().map_or(0, |held| held.revision),
             profile: Profile::Line(Arc::new(line)),
+            standing: held.map(|held| held.standing).unwrap_or_default(),
         };
         change.save(agent).await?;
         change.commit().await?;
@@ -117,7 +118,7 @@ impl Relay {
 
     /// A client chooses its own key's hash, so it could name one that is already someone's.
     pub(super) fn require_unused(&self, key: KeyHash) -> Result<()> {
-        if key == self.admin_key || self.directory.with_key(key).is_some() {
+        if key == self.admin_key || self.directory.holder(key).is_some() {
             return Err(Error::Conflict("that key is in use; make a new one".to_owned()));
         }
         Ok(())

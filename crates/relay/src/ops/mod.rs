@@ -5,5 +5,7 @@ mod auth;
 mod invites;
 mod lines;
 mod members;
+mod reminders;
 
-pub(crate) use auth::Caller;
+pub(crate) use auth::{Caller, require_agent, require_key};
+pub(crate) use reminders::Warnings;

@@ -7,10 +7,12 @@ CREATE TABLE settings (
 
 CREATE TABLE orgs (
     slug       TEXT PRIMARY KEY,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    record     TEXT NOT NULL
 );
 
--- Every kind of agent. What is particular to a kind is JSON in `profile`.
+-- Every kind of agent. What is particular to a kind is JSON in `profile`, and what its trust score
+-- is made of is JSON in `standing`. `lapses_at` is when the oldest penalty there ends.
 CREATE TABLE agents (
     id         TEXT PRIMARY KEY,
     org        TEXT REFERENCES orgs,
@@ -18,8 +20,11 @@ CREATE TABLE agents (
     created_at BIGINT NOT NULL,
     removed_at BIGINT,
     revision   BIGINT NOT NULL,
-    profile    TEXT NOT NULL
+    profile    TEXT NOT NULL,
+    standing   TEXT NOT NULL,
+    lapses_at  BIGINT
 );
+CREATE INDEX agents_penalised ON agents (lapses_at) WHERE lapses_at IS NOT NULL;
 CREATE INDEX agents_by_org ON agents (org, id);
 
 CREATE TABLE invites (

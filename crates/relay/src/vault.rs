@@ -1,0 +1,68 @@
+//! Encrypts the credentials that owners leave with the relay for their targets.
+
+use std::collections::BTreeMap;
+
+use agentcall_core::agent::{Agent, AgentId};
+use agentcall_host::random;
+use axum::http::{HeaderName, HeaderValue};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use chacha20poly1305::aead::{Aead, Payload};
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+
+use crate::Relay;
+use crate::error::{Error, Result};
+
+const NONCE_BYTES: usize = 24;
+
+pub(crate) struct Vault(XChaCha20Poly1305);
+
+impl Vault {
+    pub(crate) fn new(key: [u8; 32]) -> Self {
+        Self(XChaCha20Poly1305::new(&key.into()))
+    }
+
+    /// Bound to `agent`, so that it cannot be moved to another's row.
+    pub(crate) fn lock(&self, agent: &AgentId, headers: &BTreeMap<String, String>) -> String {
+        let nonce: [u8; NONCE_BYTES] = random();
+        let plain = serde_json::to_vec(headers).expect("text always encodes");
+        let payload = Payload { msg: &plain, aad: agent.as_str().as_bytes() };
+        let locked = self.0.encrypt(&nonce.into(), payload).expect("headers are short");
+        BASE64_STANDARD.encode([&nonce, &locked[..]].concat())
+    }
+
+    fn unlock(&self, agent: &AgentId, locked: &str) -> Option<Vec<(HeaderName, HeaderValue)>> {
+        let locked = BASE64_STANDARD.decode(locked).ok()?;
+        let (nonce, msg) = locked.split_first_chunk::<NONCE_BYTES>()?;
+        let payload = Payload { msg, aad: agent.as_str().as_bytes() };
+        let plain = self.0.decrypt(&(*nonce).into(), payload).ok()?;
+        let headers: BTreeMap<String, String> = serde_json::from_slice(&plain).ok()?;
+        headers.iter().map(|(name, value)| header(name, value)).collect()
+    }
+}
+
+pub(crate) fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::from_str(value).ok()?;
+    value.set_sensitive(true);
+    Some((name.parse().ok()?, value))
+}
+
+impl Relay {
+    /// What the owner of `target` has the relay add to each call.
+    pub(crate) fn upstream_headers(
+        &self,
+        target: &Agent,
+    ) -> Result<Vec<(HeaderName, HeaderValue)>> {
+        let Some(locked) = target.endpoint().and_then(|it| it.upstream_headers.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        self.vault.unlock(&target.id, locked).ok_or_else(|| Error::Unreadable {
+            status: 500,
+            detail: format!(
+                "the upstream_headers of {} were stored under another vault.key; its owner must \
+                 set them again",
+                target.id
+            ),
+        })
+    }
+}
