@@ -63,6 +63,12 @@ impl CallId {
     }
 }
 
+impl TransactionId {
+    pub fn new(now: Timestamp, random: [u8; 16]) -> Self {
+        Self(timed(now, random))
+    }
+}
+
 /// A call as its callee knows it. Callers choose call ids, so one is unique only with its caller.
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Deserialize, Serialize)]
 pub struct CallKey {

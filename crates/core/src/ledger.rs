@@ -1,25 +1,146 @@
 //! The ledger's rows: who called whom, when and how much, and never what was said.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
+
 use crate::agent::AgentId;
+use crate::endpoint::Rail;
 use crate::id::TransactionId;
+use crate::job::Reason;
+use crate::name::Org;
 use crate::time::Timestamp;
 
-/// Recorded before a call goes on.
-#[derive(Clone, Debug)]
-pub struct Opening {
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Row {
     pub id: TransactionId,
     pub at: Timestamp,
-    pub caller: AgentId,
+    /// Absent for a wallet that came to `/pay` with no key and no `call_ref`.
+    pub caller: Option<AgentId>,
+    pub caller_org: Option<Org>,
     pub callee: AgentId,
-    pub protocol: &'static str,
+    pub callee_org: Option<Org>,
+    pub protocol: Protocol,
+    /// The JSON-RPC method, or for a raw call the HTTP one.
+    pub method: Option<String>,
     pub request_bytes: usize,
+    pub review: Review,
+    /// What the caller gave, once the review is [`Review::Given`].
+    pub score: Option<u8>,
+    pub payment: Option<Payment>,
+    /// Absent while the call is under way, and for good if the relay stopped meanwhile.
+    pub end: Option<End>,
 }
 
-/// Recorded before its outcome goes back. The first closing of a row is the one that stands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct End {
+    pub outcome: Outcome,
+    /// The target's own, if it answered.
+    pub status_code: Option<u16>,
+    pub response_bytes: usize,
+    pub duration_ms: u64,
+}
+
+/// Ends a row that was recorded open. The first closing of a row is the one that stands.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Closing {
     pub id: TransactionId,
     pub at: Timestamp,
-    pub outcome: &'static str,
+    pub outcome: Outcome,
+    pub status_code: Option<u16>,
     pub response_bytes: usize,
+    /// Replaces [`Review::Barred`] and no other state.
+    pub review: Review,
 }
+
+impl Closing {
+    pub fn sealed(id: TransactionId, at: Timestamp, reason: Reason, response_bytes: usize) -> Self {
+        let (outcome, review) = match reason {
+            Reason::Completed => (Outcome::Completed, Review::Optional),
+            Reason::Failed => (Outcome::Failed, Review::Optional),
+            Reason::Canceled => (Outcome::Canceled, Review::Barred),
+            Reason::Expired => (Outcome::Expired, Review::Barred),
+            Reason::Revoked => (Outcome::Revoked, Review::Barred),
+            Reason::DeliveryFailed => (Outcome::DeliveryFailed, Review::Barred),
+            Reason::IndeterminateExecution => (Outcome::IndeterminateExecution, Review::Barred),
+        };
+        Self { id, at, outcome, status_code: None, response_bytes, review }
+    }
+}
+
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Eq, PartialEq, Deserialize, Serialize, JsonSchema, EnumString, IntoStaticStr)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name { $($variants)* }
+    };
+}
+
+words!(Protocol {
+    Sealed,
+    #[strum(serialize = "a2a")]
+    A2a,
+    Mcp,
+    Raw,
+});
+
+words!(Outcome {
+    Completed,
+    /// The target answered with an error, or with something that could not be read.
+    Failed,
+    PaymentRequired,
+    /// An MCP handshake or notification, which asks for no work.
+    Acknowledged,
+    /// The request never left.
+    Unreachable,
+    Timeout,
+    Canceled,
+    Expired,
+    Revoked,
+    DeliveryFailed,
+    IndeterminateExecution,
+});
+
+words!(
+    /// Where a row stands with its caller's review.
+    Review {
+        /// No work was done that could be judged.
+        Barred,
+        Optional,
+        Owed,
+        Given,
+        /// It was owed, and the penalty has been counted.
+        Missed,
+    }
+);
+
+/// What a target asked for, or what it was sent. Never the signed payment itself.
+#[derive(Clone, Debug, Eq, PartialEq, Deserialize, Serialize)]
+pub struct Payment {
+    pub outcome: Settlement,
+    pub rail: Rail,
+    /// In the asset's smallest unit.
+    pub amount: Option<String>,
+    pub asset: Option<String>,
+    pub network: Option<String>,
+    pub pay_to: Option<String>,
+    pub payer: Option<String>,
+    /// The receipt's name for the transfer.
+    pub transaction: Option<String>,
+    /// The call whose 402 this answers.
+    pub call_ref: Option<TransactionId>,
+    /// The terms are not among those that the agent lists.
+    pub price_mismatch: bool,
+}
+
+words!(Settlement {
+    /// Asked for in a 402, and not paid in this call.
+    Quoted,
+    /// The target's receipt says so.
+    Settled,
+    Refused,
+    /// It was sent, and no answer says what became of it.
+    Unknown,
+});

@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, a file, a socket or a random source: a rule is given `now` and
 //! returns a decision. Nothing here can open a sealed message, so the relay may depend on it.
 
+pub mod a2a;
 pub mod access;
 pub mod admission;
 pub mod agent;
@@ -19,12 +20,14 @@ pub mod ledger;
 pub mod limits;
 pub mod message;
 pub mod name;
+pub mod observed;
 pub mod org;
 pub mod peer;
 pub mod policy;
 pub mod rate;
 pub mod review;
 pub mod signing;
+pub mod target;
 pub mod task;
 pub mod terminal;
 pub mod time;

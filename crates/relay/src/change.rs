@@ -45,6 +45,7 @@ impl Relay {
             }
             News::Org(org) => self.directory.put_org(org),
             News::Job { callee, call, event } => {
+                self.ledger.observe((&callee).into());
                 let jack = self.switchboard.jack(&callee);
                 event.into_iter().for_each(|event| jack.tell(&call, &event));
                 jack.wake();

@@ -62,6 +62,10 @@ impl DataFolder {
         Ok(key.0)
     }
 
+    pub(crate) fn journals(&self) -> [PathBuf; 2] {
+        ["ledger-0.jsonl", "ledger-1.jsonl"].map(|name| self.0.join(name))
+    }
+
     pub(crate) fn record_operator(
         &self,
         url: RelayUrl,

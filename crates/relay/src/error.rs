@@ -26,6 +26,10 @@ pub(crate) enum Error {
         "the relay could not use its database, whose disk may be full, and took no action; tell its operator"
     )]
     Store,
+    #[error(
+        "the relay cannot write its ledger, so it forwards nothing; its disk may be full, tell its operator"
+    )]
+    Ledger,
 }
 
 impl Error {
@@ -45,7 +49,7 @@ impl Error {
             Self::Conflict(_) => 409,
             Self::Invalid(_) => 422,
             Self::Unreadable { status, .. } => *status,
-            Self::Store => 500,
+            Self::Store | Self::Ledger => 500,
         }
     }
 }

@@ -8,10 +8,12 @@ mod change;
 mod data;
 mod directory;
 mod error;
+mod gathered;
 mod http;
 mod ledger;
 mod limits;
 mod ops;
+mod outbound;
 mod server;
 mod vault;
 
@@ -23,11 +25,13 @@ use std::sync::Arc;
 pub use agentcall_core::access::Openness;
 use agentcall_core::credential::{KeyHash, Secret};
 use agentcall_core::id::RelayId;
+use agentcall_core::target::Guard;
 use agentcall_core::wire::RelayUrl;
 use agentcall_host::{Clock, random};
 use agentcall_store::Store;
 use anyhow::{Context, ensure};
 pub use data::{DataFolder, Operator};
+pub use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -36,6 +40,7 @@ use crate::directory::Directory;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
 use crate::ops::Warnings;
+use crate::outbound::Outbound;
 use crate::vault::Vault;
 
 pub struct Config {
@@ -46,6 +51,8 @@ pub struct Config {
     /// Absent: the one in the data folder, made on the first run.
     pub admin_key: Option<Secret>,
     pub rate_limits: bool,
+    /// Private ranges in which the agents of an org may have their endpoints.
+    pub allow_targets: Vec<IpNet>,
     pub openness: Openness,
 }
 
@@ -70,6 +77,7 @@ struct Shared {
     switchboard: Switchboard,
     ledger: Ledger,
     limits: Limits,
+    outbound: Outbound,
     openness: Openness,
     vault: Vault,
     warnings: Warnings,
@@ -107,10 +115,13 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     tx.commit().await?;
 
     let mut tasks = JoinSet::new();
-    let (ledger, ledger_writer) = Ledger::new(store.clone());
+    let (ledger, ledger_writer) = Ledger::recover(&data.journals(), &store, &clock).await?;
+    let public_url = config.public_url.unwrap_or(local_url);
+    let guard = Guard::new(config.allow_targets, listener.local_addr()?, &public_url);
     let relay = Relay(Arc::new(Shared {
         id,
-        public_url: config.public_url.unwrap_or(local_url),
+        public_url,
+        outbound: Outbound::new(guard, clock.clone()),
         admin_key: operator.key.hash(),
         clock,
         store,

@@ -5,9 +5,11 @@
 
 mod agents;
 mod audit;
+mod bulk;
 mod invites;
 mod jobs;
 mod ledger;
+mod observed;
 mod orgs;
 mod row;
 mod sqlite;
@@ -15,6 +17,7 @@ mod sqlite;
 use std::ops::{Deref, DerefMut};
 
 pub use jobs::StoredJob;
+pub use ledger::Party;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 

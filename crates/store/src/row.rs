@@ -15,6 +15,10 @@ pub(crate) trait Columns {
     fn optional<T: FromStr<Err: Display>>(&self, column: &'static str) -> Result<Option<T>>;
     fn number<T: TryFrom<i64, Error: Display>>(&self, column: &'static str) -> Result<T>;
     fn optional_time(&self, column: &'static str) -> Result<Option<Timestamp>>;
+    fn optional_number<T: TryFrom<i64, Error: Display>>(
+        &self,
+        column: &'static str,
+    ) -> Result<Option<T>>;
 
     fn parsed<T: FromStr<Err: Display>>(&self, column: &'static str) -> Result<T> {
         self.optional(column)?.ok_or_else(|| damaged(column, "it is null"))
@@ -43,6 +47,14 @@ impl Columns for AnyRow {
     fn optional_time(&self, column: &'static str) -> Result<Option<Timestamp>> {
         Ok(self.try_get::<Option<i64>, _>(column)?.map(Timestamp))
     }
+
+    fn optional_number<T: TryFrom<i64, Error: Display>>(
+        &self,
+        column: &'static str,
+    ) -> Result<Option<T>> {
+        let number: Option<i64> = self.try_get(column)?;
+        number.map(T::try_from).transpose().map_err(|cause| damaged(column, cause))
+    }
 }
 
 pub(crate) fn damaged(column: &'static str, cause: impl Display) -> Error {
@@ -53,6 +65,6 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored types have text keys")
 }
 
-pub(crate) fn to_number(size: usize) -> i64 {
+pub(crate) fn to_number(size: impl TryInto<i64>) -> i64 {
     size.try_into().unwrap_or(i64::MAX)
 }

@@ -55,7 +55,7 @@ impl Relay {
 
         let now = change.now;
         let job = change.tx.insert_job(request, now).await?;
-        change.tx.open_transaction(&super::opening(request, now)).await?;
+        change.tx.insert_transactions(&[super::opening(request, now)]).await?;
         change.announce(News::Job { callee: callee.clone(), call, event: None });
         change.commit().await?;
         self.switchboard.jack(callee).count(&caller.address, now);
@@ -154,14 +154,8 @@ impl Change {
         if let Phase::Ended(reason) = job.phase() {
             let id = stored.call.transaction(&stored.callee);
             let response_bytes = outcome.as_ref().map_or(0, |part| part.ciphertext.len());
-            self.tx
-                .close_transaction(&Closing {
-                    id,
-                    at: self.now,
-                    outcome: reason.into(),
-                    response_bytes,
-                })
-                .await?;
+            let closing = Closing::sealed(id, self.now, reason, response_bytes);
+            self.tx.close_transactions(&[closing]).await?;
         }
         let event = (job.phase() != before.phase()).then(|| event_of(job, outcome));
         self.announce(News::Job {

@@ -8,7 +8,7 @@ mod watch;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::{CallId, CallKey};
 use agentcall_core::job::Event;
-use agentcall_core::ledger::Opening;
+use agentcall_core::ledger::{Protocol, Review, Row};
 use agentcall_core::name::Address;
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{CallEvent, Delivery, SealedRequest, ToListener, VERSION};
@@ -61,7 +61,8 @@ impl Relay {
             )
             .into());
         }
-        self.ledger.open(opening(&request, self.clock.now())).await?;
+        self.ledger.admit().await?;
+        self.ledger.record(opening(&request, self.clock.now()))?;
         let delivery = Delivery { request, identity: caller.keys.identity, queued: false };
         watch.ask(&socket, &ToListener::Deliver(Box::new(delivery)));
         Ok(watch)
@@ -101,14 +102,21 @@ impl Relay {
     }
 }
 
-fn opening(request: &SealedRequest, now: Timestamp) -> Opening {
+fn opening(request: &SealedRequest, now: Timestamp) -> Row {
     let header = &request.header;
-    Opening {
+    Row {
         id: header.call().transaction(&header.to),
         at: now,
-        caller: (&header.from).into(),
+        caller: Some((&header.from).into()),
+        caller_org: Some(header.from.org.clone()),
         callee: (&header.to).into(),
-        protocol: "sealed",
+        callee_org: Some(header.to.org.clone()),
+        protocol: Protocol::Sealed,
+        method: None,
         request_bytes: request.ciphertext.len(),
+        review: Review::Barred,
+        score: None,
+        payment: None,
+        end: None,
     }
 }

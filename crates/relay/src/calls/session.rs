@@ -195,18 +195,16 @@ impl Session {
             Report::Piece(part) => CallEvent::Piece(part),
             Report::Unknown => CallEvent::Unknown,
             Report::Ended { ending, outcome } => {
-                self.end_live(&call, ending.into(), Some(outcome)).await?
+                self.end_live(&call, ending.into(), Some(outcome))?
             }
-            Report::Interrupted => {
-                self.end_live(&call, Reason::IndeterminateExecution, None).await?
-            }
-            Report::Unreadable => self.end_live(&call, Reason::DeliveryFailed, None).await?,
+            Report::Interrupted => self.end_live(&call, Reason::IndeterminateExecution, None)?,
+            Report::Unreadable => self.end_live(&call, Reason::DeliveryFailed, None)?,
         };
         self.jack.tell(&call, &event);
         Ok(())
     }
 
-    async fn end_live(
+    fn end_live(
         &self,
         call: &CallKey,
         reason: Reason,
@@ -214,7 +212,7 @@ impl Session {
     ) -> Result<CallEvent> {
         let (id, at) = (call.transaction(&self.line.address), self.relay.clock.now());
         let response_bytes = outcome.as_ref().map_or(0, |part| part.ciphertext.len());
-        self.relay.ledger.close(Closing { id, at, outcome: reason.into(), response_bytes }).await?;
+        self.relay.ledger.close(Closing::sealed(id, at, reason, response_bytes))?;
         Ok(CallEvent::Ended { at, reason, outcome })
     }
 

@@ -46,18 +46,60 @@ CREATE TABLE audit (
 );
 CREATE INDEX audit_by_org ON audit (org, seq);
 
--- `outcome` is null while a call is under way.
+-- An id opens with the time, so the table and each party's part of an index grow only at the end.
+-- `outcome` is null while a call is under way, and stays so if the relay stopped meanwhile.
 CREATE TABLE ledger (
-    id             TEXT PRIMARY KEY,
+    id             BLOB PRIMARY KEY,
     at             BIGINT NOT NULL,
-    caller         TEXT NOT NULL,
+    caller         TEXT,
+    caller_org     TEXT,
     callee         TEXT NOT NULL,
+    callee_org     TEXT,
     protocol       TEXT NOT NULL,
+    method         TEXT,
     request_bytes  BIGINT NOT NULL,
+    review         TEXT NOT NULL,
+    score          BIGINT,
     outcome        TEXT,
+    status_code    BIGINT,
     response_bytes BIGINT,
     duration_ms    BIGINT
-);
+) WITHOUT ROWID;
+CREATE INDEX ledger_by_caller ON ledger (caller, id);
+CREATE INDEX ledger_by_callee ON ledger (callee, id);
+CREATE INDEX ledger_by_caller_org ON ledger (caller_org, id) WHERE caller_org IS NOT NULL;
+CREATE INDEX ledger_by_callee_org ON ledger (callee_org, id) WHERE callee_org IS NOT NULL;
+CREATE INDEX ledger_owed ON ledger (at) WHERE review = 'owed';
+CREATE INDEX ledger_owed_by_caller ON ledger (caller, id) WHERE review = 'owed';
+
+-- What a call was asked to pay, or paid. `id` is its row in the ledger.
+CREATE TABLE payments (
+    id        BLOB PRIMARY KEY,
+    payee_org TEXT,
+    call_ref  BLOB,
+    outcome   TEXT NOT NULL,
+    record    TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX payments_by_payee ON payments (payee_org, id) WHERE outcome <> 'quoted';
+CREATE INDEX payments_by_call_ref ON payments (call_ref) WHERE call_ref IS NOT NULL;
+
+-- Running totals of the ledger by day, so that no figure needs a scan of it. `band` is a range of
+-- durations.
+CREATE TABLE observed_calls (
+    callee    TEXT NOT NULL,
+    day       BIGINT NOT NULL,
+    band      BIGINT NOT NULL,
+    calls     BIGINT NOT NULL,
+    successes BIGINT NOT NULL,
+    PRIMARY KEY (callee, day, band)
+) WITHOUT ROWID;
+
+CREATE TABLE observed_callers (
+    callee   TEXT NOT NULL,
+    caller   TEXT NOT NULL,
+    last_day BIGINT NOT NULL,
+    PRIMARY KEY (callee, caller)
+) WITHOUT ROWID;
 
 -- `due_at` is when time alone next acts on the job: a lease lapses, it expires, its ciphertext is
 -- erased, or its row is deleted.

@@ -1,0 +1,176 @@
+//! The ledger: one append to a journal before a reply, and the database filled in batches behind it.
+//!
+//! An append reaches the kernel, so it outlives this process. A batch is synced, so it outlives
+//! the machine. No reply waits for the database, its syncs or its checkpoints.
+
+mod journal;
+mod observer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentcall_core::agent::AgentId;
+use agentcall_core::ledger::{Closing, Row};
+use agentcall_core::observed::Observed;
+use agentcall_host::Clock;
+use agentcall_store::Store;
+use anyhow::Context;
+use journal::{Batch, Entry, Journal};
+use observer::Observer;
+use tokio::sync::{Notify, watch};
+
+use crate::error::{Error, Result};
+
+/// How long a batch gathers. With the time to commit it, well under the second that is promised.
+const GATHER: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_millis(250);
+/// When this many entries wait for the database, calls wait too.
+const BACKLOG: usize = 16_384;
+
+#[derive(Clone)]
+pub(crate) struct Ledger(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    journal: Journal,
+    observer: Observer,
+    progress: watch::Sender<Progress>,
+    /// A batch has its first entry.
+    begun: Notify,
+    /// Somebody is waiting for the batch that is gathering.
+    wanted: Notify,
+}
+
+#[derive(Clone, Copy)]
+struct Progress {
+    /// The last batch that the database has.
+    committed: u64,
+    failing: bool,
+}
+
+impl Ledger {
+    /// Takes in what the last run left in the journal. Returns the ledger, and the task that must
+    /// run for it to be written.
+    pub(crate) async fn recover(
+        paths: &[PathBuf; 2],
+        store: &Store,
+        clock: &Clock,
+    ) -> anyhow::Result<(Self, impl Future<Output = ()> + use<>)> {
+        for batch in Journal::leftovers(paths)? {
+            commit(store, &batch).await.context("could not recover the ledger from its journal")?;
+        }
+        let committed = store.read().await?.last_batch().await?;
+        let ledger = Self(Arc::new(Shared {
+            store: store.clone(),
+            journal: Journal::create(paths, committed + 1)?,
+            observer: Observer::new(store.clone(), clock.clone()),
+            progress: watch::Sender::new(Progress { committed, failing: false }),
+            begun: Notify::new(),
+            wanted: Notify::new(),
+        }));
+        let shared = ledger.0.clone();
+        let writer = async move {
+            tokio::join!(shared.write_forever(), shared.observer.refresh_forever());
+        };
+        Ok((ledger, writer))
+    }
+
+    /// To be asked before anything is forwarded: fails while the ledger does.
+    pub(crate) async fn admit(&self) -> Result<()> {
+        match self.0.journal.backlog() {
+            None => Err(Error::Ledger),
+            Some(backlog) if backlog >= BACKLOG => self.settle().await,
+            Some(_) if self.0.progress.borrow().failing => Err(Error::Ledger),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Records a row: a whole one, or an open one that [`Self::close`] will end.
+    pub(crate) fn record(&self, row: Row) -> Result<()> {
+        self.append(Entry::Row(row))
+    }
+
+    pub(crate) fn close(&self, closing: Closing) -> Result<()> {
+        self.append(Entry::Closing(closing))
+    }
+
+    /// Returns once all that has been recorded is in the database. That takes the database's one
+    /// writer, so this must not be called inside a change.
+    pub(crate) async fn settle(&self) -> Result<()> {
+        let last = self.0.journal.last_batch();
+        let mut progress = self.0.progress.subscribe();
+        if progress.borrow().committed < last {
+            self.0.wanted.notify_one();
+        }
+        match progress.wait_for(|now| now.committed >= last || now.failing).await {
+            Ok(now) if now.committed >= last => Ok(()),
+            _ => Err(Error::Ledger),
+        }
+    }
+
+    /// From memory, and about a second behind the ledger.
+    pub(crate) fn observed(&self, agent: &AgentId) -> Observed {
+        self.0.observer.figures(agent)
+    }
+
+    /// Tells of a row that was ended by a transaction other than the ledger's own.
+    pub(crate) fn observe(&self, callee: AgentId) {
+        self.0.observer.touch([&callee]);
+    }
+
+    fn append(&self, entry: Entry) -> Result<()> {
+        let (is_first, written) = self.0.journal.append(entry);
+        if is_first {
+            self.0.begun.notify_one();
+        }
+        written.map_err(|error| {
+            tracing::error!(%error, "could not write to the ledger's journal");
+            Error::Ledger
+        })
+    }
+}
+
+impl Shared {
+    async fn write_forever(&self) {
+        loop {
+            self.begun.notified().await;
+            _ = tokio::time::timeout(GATHER, self.wanted.notified()).await;
+            let batch = self.journal.turn();
+            while let Err(error) = self.write(&batch).await {
+                self.progress.send_if_modified(|progress| {
+                    let is_news = !std::mem::replace(&mut progress.failing, true);
+                    if is_news {
+                        tracing::error!(%error, "the ledger is failing, so nothing is forwarded");
+                    }
+                    is_news
+                });
+                // Until the database takes them, the journal is all that holds these rows.
+                _ = self.journal.sync();
+                tokio::time::sleep(RETRY).await;
+            }
+            let progress = Progress { committed: batch.number, failing: false };
+            if self.progress.send_replace(progress).failing {
+                tracing::info!("the ledger is being written again");
+            }
+        }
+    }
+
+    async fn write(&self, batch: &Batch) -> anyhow::Result<()> {
+        let closed = commit(&self.store, batch).await?;
+        self.observer.touch(batch.rows.iter().map(|row| &row.callee).chain(&closed));
+        Ok(self.journal.release(batch)?)
+    }
+}
+
+/// Returns the callees of the rows that it closed.
+async fn commit(store: &Store, batch: &Batch) -> agentcall_store::Result<Vec<AgentId>> {
+    let mut tx = store.begin().await?;
+    if !tx.take_batch(batch.number).await? {
+        return Ok(Vec::new());
+    }
+    tx.insert_transactions(&batch.rows).await?;
+    let closed = tx.close_transactions(&batch.closings).await?;
+    tx.commit().await?;
+    Ok(closed)
+}

@@ -1,0 +1,146 @@
+//! Writes to the ledger. Each keeps the running totals of `observed` in step.
+
+mod read;
+
+use std::collections::BTreeMap;
+
+use agentcall_core::agent::AgentId;
+use agentcall_core::id::TransactionId;
+use agentcall_core::ledger::{Closing, Payment, Review, Row};
+use agentcall_core::name::Org;
+use agentcall_core::observed::Tally;
+pub use read::Party;
+
+use crate::bulk::{Bulk, Statement};
+use crate::row::{Columns, to_json, to_number};
+use crate::{Result, Tx};
+
+const INSERT: Bulk = Bulk {
+    before: "INSERT INTO ledger (id, at, caller, caller_org, callee, callee_org, protocol, method,
+             request_bytes, review, outcome, status_code, response_bytes, duration_ms)",
+    columns: 14,
+    after: "ON CONFLICT (id) DO NOTHING",
+};
+const CLOSE: Bulk = Bulk {
+    before: "WITH closing (row_id, ended_at, ending, status, bytes, reviewable) AS (",
+    columns: 6,
+    after: ") UPDATE ledger
+            SET outcome = ending, status_code = status, response_bytes = bytes,
+                duration_ms = CASE WHEN ended_at > at THEN ended_at - at ELSE 0 END,
+                review = CASE WHEN review = 'barred' THEN reviewable ELSE review END
+            FROM closing WHERE id = row_id AND outcome IS NULL
+            RETURNING at, caller, callee, outcome, status_code, response_bytes, duration_ms",
+};
+const SAVE_PAYMENTS: Bulk = Bulk {
+    before: "INSERT INTO payments (id, payee_org, call_ref, outcome, record)",
+    columns: 5,
+    after: "ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, record = excluded.record",
+};
+
+impl Tx {
+    /// An open row may be inserted twice. One that has ended may not: it would be counted twice.
+    pub async fn insert_transactions(&mut self, rows: &[Row]) -> Result<()> {
+        self.bulk(&INSERT, rows, bind_row).await?;
+        let payments = rows.iter().filter_map(|row| Some((row, row.payment.as_ref()?)));
+        self.save_payments(&Vec::from_iter(payments)).await?;
+        let mut tally = Tally::default();
+        for (row, end) in rows.iter().filter_map(|row| Some((row, row.end?))) {
+            tally.add(&row.callee, row.caller.as_ref(), row.at, end);
+        }
+        self.add_observations(tally).await
+    }
+
+    /// Returns the callees of the rows that were still open.
+    pub async fn close_transactions(&mut self, closings: &[Closing]) -> Result<Vec<AgentId>> {
+        let first: BTreeMap<_, _> = closings.iter().rev().map(|first| (first.id, first)).collect();
+        let first = Vec::from_iter(first.into_values());
+        let closed = self.bulk(&CLOSE, &first, |query, closing| bind_closing(query, closing));
+        let mut ended = Vec::new();
+        for row in closed.await? {
+            if let Some(end) = read::end(&row)? {
+                let (caller, callee) = read::parties(&row)?;
+                ended.push((callee, caller, row.time("at")?, end));
+            }
+        }
+        let mut tally = Tally::default();
+        for (callee, caller, at, end) in &ended {
+            tally.add(callee, caller.as_ref(), *at, *end);
+        }
+        self.add_observations(tally).await?;
+        Ok(ended.into_iter().map(|(callee, ..)| callee).collect())
+    }
+
+    pub async fn save_payments(&mut self, payments: &[(&Row, &Payment)]) -> Result<()> {
+        let saved = self.bulk(&SAVE_PAYMENTS, payments, |query, (row, payment)| {
+            query
+                .bind(row.id.0.to_vec())
+                .bind(row.callee_org.as_ref().map(Org::as_str))
+                .bind(payment.call_ref.map(|id| id.0.to_vec()))
+                .bind(<&str>::from(payment.outcome))
+                .bind(to_json(payment))
+        });
+        saved.await.map(drop)
+    }
+
+    pub async fn set_review(
+        &mut self,
+        id: TransactionId,
+        review: Review,
+        score: Option<u8>,
+    ) -> Result<()> {
+        sqlx::query("UPDATE ledger SET review = $2, score = $3 WHERE id = $1")
+            .bind(id.0.to_vec())
+            .bind(<&str>::from(review))
+            .bind(score.map(i64::from))
+            .execute(&mut *self.0)
+            .await?;
+        Ok(())
+    }
+
+    /// Makes optional every review that `caller` owes of `callee`.
+    pub async fn waive_reviews(&mut self, caller: &AgentId, callee: &AgentId) -> Result<()> {
+        let sql = "UPDATE ledger SET review = 'optional'
+                   WHERE review = 'owed' AND caller = $1 AND callee = $2";
+        sqlx::query(sql).bind(caller.as_str()).bind(callee.as_str()).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// Records that the journal's batch `number` is in. False if it already was.
+    pub async fn take_batch(&mut self, number: u64) -> Result<bool> {
+        if self.last_batch().await? >= number {
+            return Ok(false);
+        }
+        let sql = "INSERT INTO settings (name, value) VALUES ('ledger_batch', $1)
+                   ON CONFLICT (name) DO UPDATE SET value = $1";
+        sqlx::query(sql).bind(number.to_string()).execute(&mut *self.0).await?;
+        Ok(true)
+    }
+}
+
+fn bind_row(query: Statement, row: &Row) -> Statement {
+    query
+        .bind(row.id.0.to_vec())
+        .bind(row.at.0)
+        .bind(row.caller.as_ref().map(AgentId::as_str))
+        .bind(row.caller_org.as_ref().map(Org::as_str))
+        .bind(row.callee.as_str())
+        .bind(row.callee_org.as_ref().map(Org::as_str))
+        .bind(<&str>::from(row.protocol))
+        .bind(row.method.as_deref())
+        .bind(to_number(row.request_bytes))
+        .bind(<&str>::from(row.review))
+        .bind(row.end.map(|end| <&str>::from(end.outcome)))
+        .bind(row.end.and_then(|end| end.status_code).map(i64::from))
+        .bind(row.end.map(|end| to_number(end.response_bytes)))
+        .bind(row.end.map(|end| to_number(end.duration_ms)))
+}
+
+fn bind_closing(query: Statement, closing: &Closing) -> Statement {
+    query
+        .bind(closing.id.0.to_vec())
+        .bind(closing.at.0)
+        .bind(<&str>::from(closing.outcome))
+        .bind(closing.status_code.map(i64::from))
+        .bind(to_number(closing.response_bytes))
+        .bind(<&str>::from(closing.review))
+}

@@ -1,0 +1,163 @@
+//! Lookups in the ledger. Each follows an index, so none slows as the ledger grows.
+
+use agentcall_core::agent::AgentId;
+use agentcall_core::id::TransactionId;
+use agentcall_core::ledger::{End, Row};
+use agentcall_core::name::Org;
+use agentcall_core::time::Timestamp;
+use sqlx::Row as _;
+use sqlx::any::AnyRow;
+
+use crate::bulk::Statement;
+use crate::row::{Columns, damaged};
+use crate::{Connection, Db, Result};
+
+macro_rules! select {
+    ($($rest:literal),+) => {
+        sqlx::query(concat!(
+            "SELECT ledger.*, payments.record AS payment
+             FROM ledger LEFT JOIN payments ON payments.id = ledger.id WHERE ",
+            $($rest),+
+        ))
+    };
+}
+
+macro_rules! page {
+    ($column:literal) => {
+        select!($column, " = $1 AND ledger.id < $2 ORDER BY ledger.id DESC LIMIT $3")
+    };
+}
+
+const AFTER_ALL: TransactionId = TransactionId([0xff; 16]);
+
+/// Whose rows to list.
+#[derive(Clone, Copy)]
+pub enum Party<'a> {
+    Everyone,
+    Org(&'a Org),
+    Agent(&'a AgentId),
+}
+
+impl<C: Connection> Db<C> {
+    pub async fn transaction(&mut self, id: TransactionId) -> Result<Option<Row>> {
+        Ok(self.rows(select!("ledger.id = $1").bind(id.0.to_vec())).await?.pop())
+    }
+
+    /// The calls that `party` made or received, newest first.
+    pub async fn transactions(
+        &mut self,
+        party: Party<'_>,
+        before: Option<TransactionId>,
+        limit: u16,
+    ) -> Result<Vec<Row>> {
+        let sides = match party {
+            Party::Everyone => vec![select!("ledger.id < $1 ORDER BY ledger.id DESC LIMIT $2")],
+            Party::Org(org) => {
+                vec![page!("caller_org").bind(org.as_str()), page!("callee_org").bind(org.as_str())]
+            }
+            Party::Agent(id) => {
+                vec![page!("caller").bind(id.as_str()), page!("callee").bind(id.as_str())]
+            }
+        };
+        let mut rows = Vec::new();
+        for side in sides {
+            let side = side.bind(before.unwrap_or(AFTER_ALL).0.to_vec()).bind(i64::from(limit));
+            rows.extend(self.rows(side).await?);
+        }
+        rows.sort_by_key(|row| std::cmp::Reverse(row.id));
+        rows.dedup_by_key(|row| row.id);
+        rows.truncate(limit.into());
+        Ok(rows)
+    }
+
+    /// The payments that were sent to the org's agents, newest first.
+    pub async fn payments_to(
+        &mut self,
+        org: &Org,
+        before: Option<TransactionId>,
+        limit: u16,
+    ) -> Result<Vec<Row>> {
+        let query = select!(
+            "payee_org = $1 AND payments.outcome <> 'quoted' AND payments.id < $2
+             ORDER BY payments.id DESC LIMIT $3"
+        );
+        let before = before.unwrap_or(AFTER_ALL).0.to_vec();
+        self.rows(query.bind(org.as_str()).bind(before).bind(i64::from(limit))).await
+    }
+
+    /// The payment for this 402 that has settled, or may have.
+    pub async fn payment_for(&mut self, call_ref: TransactionId) -> Result<Option<Row>> {
+        let query = select!("call_ref = $1 AND payments.outcome IN ('settled', 'unknown') LIMIT 1");
+        Ok(self.rows(query.bind(call_ref.0.to_vec())).await?.pop())
+    }
+
+    pub async fn newest_unreviewed(
+        &mut self,
+        caller: &AgentId,
+        callee: &AgentId,
+    ) -> Result<Option<Row>> {
+        let query = select!(
+            "caller = $1 AND callee = $2 AND review IN ('optional', 'owed', 'missed')
+             ORDER BY ledger.id DESC LIMIT 1"
+        );
+        Ok(self.rows(query.bind(caller.as_str()).bind(callee.as_str())).await?.pop())
+    }
+
+    /// The calls whose reviews `caller` owes, oldest first.
+    pub async fn owed_by(&mut self, caller: &AgentId, limit: u16) -> Result<Vec<Row>> {
+        let query = select!("review = 'owed' AND caller = $1 ORDER BY ledger.id LIMIT $2");
+        self.rows(query.bind(caller.as_str()).bind(i64::from(limit))).await
+    }
+
+    /// The calls made before `at` whose reviews are still owed, oldest first.
+    pub async fn owed_before(&mut self, at: Timestamp, limit: u16) -> Result<Vec<Row>> {
+        let query = select!("review = 'owed' AND at < $1 ORDER BY at LIMIT $2");
+        self.rows(query.bind(at.0).bind(i64::from(limit))).await
+    }
+
+    /// The number of the last batch that came in from the journal.
+    pub async fn last_batch(&mut self) -> Result<u64> {
+        let query = sqlx::query("SELECT value FROM settings WHERE name = 'ledger_batch'");
+        query.fetch_optional(&mut *self.0).await?.map_or(Ok(0), |row| row.parsed("value"))
+    }
+
+    async fn rows(&mut self, query: Statement) -> Result<Vec<Row>> {
+        query.fetch_all(&mut *self.0).await?.iter().map(row).collect()
+    }
+}
+
+fn row(row: &AnyRow) -> Result<Row> {
+    let id: Vec<u8> = row.try_get("id")?;
+    let (caller, callee) = parties(row)?;
+    let payment = row.optional::<String>("payment")?;
+    Ok(Row {
+        id: TransactionId(id.try_into().map_err(|_| damaged("id", "it is not 16 bytes"))?),
+        at: row.time("at")?,
+        caller,
+        caller_org: row.optional("caller_org")?,
+        callee,
+        callee_org: row.optional("callee_org")?,
+        protocol: row.parsed("protocol")?,
+        method: row.optional("method")?,
+        request_bytes: row.number("request_bytes")?,
+        review: row.parsed("review")?,
+        score: row.optional_number("score")?,
+        payment: payment.map(|_| row.json("payment")).transpose()?,
+        end: end(row)?,
+    })
+}
+
+pub(super) fn parties(row: &AnyRow) -> Result<(Option<AgentId>, AgentId)> {
+    let caller = row.optional::<String>("caller")?;
+    Ok((caller.as_deref().map(AgentId::stored), AgentId::stored(&row.parsed::<String>("callee")?)))
+}
+
+pub(super) fn end(row: &AnyRow) -> Result<Option<End>> {
+    let Some(outcome) = row.optional("outcome")? else { return Ok(None) };
+    Ok(Some(End {
+        outcome,
+        status_code: row.optional_number("status_code")?,
+        response_bytes: row.number("response_bytes")?,
+        duration_ms: row.number("duration_ms")?,
+    }))
+}
