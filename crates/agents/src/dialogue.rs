@@ -53,7 +53,7 @@ pub async fn run<D: Dialogue>(
         let Prepared { launch, login, dialogue } = prepare(&stage)?;
         Ok((Process::start(&stage, launch)?, login, dialogue))
     };
-    let ((mut process, stdin, stdout), login, dialogue) = blocking(start).await?;
+    let ((mut process, stdin, stdout), mut login, dialogue) = blocking(start).await?;
     let redactor = process.redactor();
     let mut stream = Reply::new(redactor.clone(), Some(deltas));
     let (outbox, lines) = unbounded_channel();
@@ -65,9 +65,12 @@ pub async fn run<D: Dialogue>(
         tokio::time::timeout(GRACE, exit).await.ok();
         ending
     };
-    let ending = stop.run_until_cancelled(talk).await;
+    let ending = tokio::select! {
+        ending = stop.run_until_cancelled(talk) => ending,
+        error = login.keep_in_sync() => Some(Err(error)),
+    };
     let exit = process.end().await?;
-    blocking(move || login.give_back()).await?;
+    login.sync()?;
     match ending.ok_or(Error::Stopped)??.ok_or_else(|| exit.failure())? {
         Ok(answer) => {
             stream.finish();

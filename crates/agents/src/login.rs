@@ -1,65 +1,146 @@
-//! Lends an agent the owner's login file, and nothing else from the owner's folder.
+//! Lends an agent a copy of the owner's login file, and nothing else from the owner's folder.
+//!
+//! A refresh spends the old token, so a change on either side has to reach the other. A link
+//! would not do: both agents save by renaming in the real file's folder, which is out of reach.
 
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agentcall_host::files;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::sandbox::Access;
-use crate::stage::Launch;
+use crate::environment::Environment;
 
-/// A link, not a copy: a refresh spends the old token, so the new one has to reach the owner.
+const SYNC_PERIOD: Duration = Duration::from_millis(200);
+
+/// The copy is removed when this is dropped.
 pub struct Login {
     owners: PathBuf,
-    link: PathBuf,
+    copy: PathBuf,
+    /// What both files last held.
+    agreed: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Change<'a> {
+    ToAgent(&'a str),
+    ToOwner(&'a str),
 }
 
 impl Login {
-    pub fn lend(
-        name: &str,
-        owners_dir: &Path,
-        agents_dir: &Path,
-        launch: &mut Launch,
-    ) -> Result<Self> {
-        let login = Self { owners: owners_dir.join(name), link: agents_dir.join(name) };
-        // A crash may have come between a refresh and its return.
-        login.give_back()?;
-        if let Some(text) = files::read(&login.owners)? {
-            launch.view.expose(&login.owners, Access::Write);
-            symlink(&login.owners, &login.link).context("could not lend the agent its login")?;
-            for token in tokens(&serde_json::from_str(&text).unwrap_or_default()) {
-                launch.environment.conceal(token);
-            }
+    pub fn lend(owners: PathBuf, copy: PathBuf, environment: &mut Environment) -> Result<Self> {
+        // A crash may have left one.
+        fs::remove_file(&copy).ok();
+        // Resolved, so that saving keeps a link that the owner has made.
+        let mut login =
+            Self { owners: owners.canonicalize().unwrap_or(owners), copy, agreed: None };
+        login.sync()?;
+        for token in tokens(login.agreed.as_deref().unwrap_or_default()) {
+            environment.conceal(&token);
         }
         Ok(login)
     }
 
-    /// An agent that saves by renaming replaces the link, and then holds the only good token.
-    pub fn give_back(&self) -> Result<()> {
-        let Ok(lent) = self.link.symlink_metadata() else { return Ok(()) };
-        if lent.is_file()
-            && let Ok(owners) = self.owners.canonicalize()
-            && owners.metadata()?.modified()? <= lent.modified()?
-        {
-            files::write(&owners, &fs::read(&self.link)?)?;
+    pub fn exists(&self) -> bool {
+        self.agreed.is_some()
+    }
+
+    /// Gives the agent this in place of the owner's file, which is then left alone.
+    pub fn substitute(&mut self, content: &str) -> Result<()> {
+        self.owners = PathBuf::new();
+        replace(&self.copy, content)
+    }
+
+    /// Ends only with an error.
+    pub async fn keep_in_sync(&mut self) -> anyhow::Error {
+        loop {
+            tokio::time::sleep(SYNC_PERIOD).await;
+            if let Err(error) = self.sync() {
+                return error;
+            }
         }
-        fs::remove_file(&self.link).context("could not take back the agent's login")
+    }
+
+    /// Two small reads, and a write only after a refresh, so it is not worth another thread.
+    pub fn sync(&mut self) -> Result<()> {
+        let Some(owners) = files::read(&self.owners)? else { return Ok(()) };
+        let copy = files::read(&self.copy)?.unwrap_or_default();
+        let agreed = match change(self.agreed.as_deref(), &owners, &copy) {
+            Some(Change::ToAgent(text)) => replace(&self.copy, text).map(|()| text)?,
+            Some(Change::ToOwner(text)) => {
+                files::write(&self.owners, text.as_bytes()).map(|()| text)?
+            }
+            None => return Ok(()),
+        };
+        self.agreed = Some(agreed.to_owned());
+        Ok(())
     }
 }
 
-fn tokens(value: &Value) -> Vec<&str> {
-    let fields = value.as_object().into_iter().flatten();
-    fields
-        .flat_map(|(name, value)| match value.as_str() {
-            Some(token)
-                if ["key", "token"].iter().any(|end| name.to_lowercase().ends_with(end)) =>
-            {
-                vec![token]
+impl Drop for Login {
+    fn drop(&mut self) {
+        fs::remove_file(&self.copy).ok();
+    }
+}
+
+/// The owner's change wins, and an agent that has lost its tokens does not log the owner out.
+fn change<'a>(agreed: Option<&str>, owners: &'a str, copy: &'a str) -> Option<Change<'a>> {
+    if agreed != Some(owners) {
+        Some(Change::ToAgent(owners))
+    } else if copy != owners && tokens(copy).len() >= tokens(owners).len().max(1) {
+        Some(Change::ToOwner(copy))
+    } else {
+        None
+    }
+}
+
+/// Whole, but not synced: every turn would wait for the disk, for a file that ends with the turn.
+fn replace(path: &Path, content: &str) -> Result<()> {
+    let draft = path.with_added_extension("new");
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+    file.and_then(|mut file| file.write_all(content.as_bytes()))
+        .and_then(|()| fs::rename(&draft, path))
+        .context("could not lend the agent its login")
+}
+
+fn tokens(login: &str) -> Vec<String> {
+    let mut tokens = Vec::new();
+    let mut objects = vec![serde_json::from_str(login).unwrap_or_default()];
+    while let Some(object) = objects.pop() {
+        let Value::Object(fields) = object else { continue };
+        for (name, value) in fields {
+            let is_secret = ["key", "token"].iter().any(|end| name.to_lowercase().ends_with(end));
+            match value {
+                Value::String(token) if is_secret && !token.is_empty() => tokens.push(token),
+                other => objects.push(other),
             }
-            _ => tokens(value),
-        })
-        .collect()
+        }
+    }
+    tokens
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = r#"{"oauth":{"accessToken":"a1","refreshToken":"r1"}}"#;
+    const NEW: &str = r#"{"oauth":{"accessToken":"a2","refreshToken":"r2"}}"#;
+
+    #[test]
+    fn a_refresh_on_either_side_reaches_the_other() {
+        assert_eq!(change(Some(OLD), OLD, NEW), Some(Change::ToOwner(NEW)));
+        assert_eq!(change(Some(OLD), NEW, OLD), Some(Change::ToAgent(NEW)));
+        assert_eq!(change(Some(OLD), OLD, OLD), None);
+    }
+
+    #[test]
+    fn a_damaged_copy_never_replaces_the_owners_login() {
+        for copy in ["", "{}", &NEW[..30], &NEW.replace("r2", "")] {
+            assert_eq!(change(Some(OLD), OLD, copy), None, "{copy}");
+        }
+    }
 }

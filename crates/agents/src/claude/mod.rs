@@ -19,6 +19,7 @@ use crate::sandbox::{self, Access, Mechanism, Role};
 use crate::stage::{Launch, Stage, write};
 use crate::{prompt, shell_quote};
 
+const LOGIN: &str = ".credentials.json";
 const FLAGS: &[&str] = &[
     "--print",
     "--input-format=stream-json",
@@ -51,7 +52,7 @@ pub fn prepare(stage: &Stage, program: &Path, owner: Owner) -> Result<Prepared<C
     let config = stage.agent_home().join(".claude");
     create_dir(&config)?;
     owner.provide(&mut launch);
-    let login = Login::lend(".credentials.json", &owner.dir, &config, &mut launch)?;
+    let login = Login::lend(owner.dir.join(LOGIN), config.join(LOGIN), &mut launch.environment)?;
     launch.environment.set("CLAUDE_CONFIG_DIR", &config);
     for switch in SWITCHES {
         launch.environment.set(switch, "1");

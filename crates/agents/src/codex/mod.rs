@@ -5,10 +5,12 @@
 mod config;
 mod protocol;
 
+use std::env;
 use std::path::Path;
 
 use agentcall_host::files::{self, create_dir};
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use self::config::Provider;
 use self::protocol::Codex;
@@ -20,7 +22,8 @@ use crate::sandbox::Role;
 use crate::setup::codex_dir;
 use crate::stage::{Stage, write};
 
-const PROVIDER: &[&str] = &["CODEX_API_KEY", "CODEX_REFRESH_TOKEN_URL_OVERRIDE", "OPENAI_"];
+const LOGIN: &str = "auth.json";
+const PROVIDER: &[&str] = &["CODEX_REFRESH_TOKEN_URL_OVERRIDE", "OPENAI_"];
 
 pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
     let owners_dir = codex_dir().context("there is no home directory; set HOME")?;
@@ -36,14 +39,22 @@ pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
     launch.environment.set("CODEX_HOME", &home);
     launch.environment.adopt(PROVIDER, owners());
     for name in provider.variables() {
-        if let Ok(value) = std::env::var(name) {
+        if let Ok(value) = env::var(name) {
             launch.environment.set_secret(name, &value);
         }
     }
     for token in provider.tokens() {
         launch.environment.conceal(token);
     }
-    let login = Login::lend("auth.json", &owners_dir, &home, &mut launch)?;
+    let mut login = Login::lend(owners_dir.join(LOGIN), home.join(LOGIN), &mut launch.environment)?;
+    // The app server takes a key only from that file.
+    let key = env::var("CODEX_API_KEY")
+        .ok()
+        .or(env::var("OPENAI_API_KEY").ok().filter(|_| !login.exists()));
+    if let Some(key) = key.filter(|key| !key.is_empty()) {
+        launch.environment.conceal(&key);
+        login.substitute(&json!({"OPENAI_API_KEY": key}).to_string())?;
+    }
 
     // Codex starts its own binary again inside its sandbox.
     let mut commands = stage.command()?;

@@ -32,8 +32,7 @@ impl View {
         self.entries.insert(path.into(), access);
     }
 
-    /// Makes `path` work as it does outside, links and all. An absent path is left out, and one
-    /// that can be written stays so.
+    /// Makes `path` work as it does outside, links and all. An absent path is left out.
     pub fn expose(&mut self, path: impl AsRef<Path>, access: Access) {
         if let Ok(real) = path.as_ref().canonicalize() {
             self.copy_links(path.as_ref(), MOST_LINKS);
