@@ -53,6 +53,10 @@ impl Setup {
             Agent::Claude { program } | Agent::Codex { program } if !program.is_file() => {
                 return Err(Unfit::NoProgram(program.clone()));
             }
+            Agent::Claude { program } | Agent::Codex { program } if self.could_replace(program) => {
+                let what = "the programs that confine this task, to its `write` tool";
+                return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
+            }
             Agent::Codex { .. } => Some("Codex"),
             Agent::Claude { .. } if self.tools.exec => Some("the `exec` tool"),
             _ => self.tools.write.then_some("the `write` tool"),
@@ -61,6 +65,13 @@ impl Setup {
             (Mechanism::Landlock, Some(what)) => Err(Unfit::NoNamespaces(what)),
             _ => Ok(()),
         }
+    }
+
+    /// The agent holds a login, and starts this binary to confine its commands.
+    fn could_replace(&self, program: &Path) -> bool {
+        let real = program.canonicalize().unwrap_or_default();
+        let programs = [program, &real, sandbox::binary()];
+        self.tools.write && programs.iter().any(|program| program.starts_with(&self.workdir))
     }
 
     pub(crate) fn private(&self) -> Private {

@@ -102,6 +102,10 @@ fn render(hits: &[Hit]) -> String {
     let mut text = format!("{NOTICE} These passages match best.");
     for Hit { path, first_line, lines } in hits {
         write!(text, "\n\n{path}:{first_line}-{}", first_line + lines.len() - 1).ok();
+        let prose = passage::is_prose(path);
+        let mut lines: Vec<_> =
+            lines.iter().filter(|it| !(prose && passage::is_decoration(it))).collect();
+        lines.dedup_by(|a, b| a.is_empty() && b.is_empty());
         for line in lines {
             // Redacted first, since half a credential has no shape.
             let line = Redactor::default().redact(line);

@@ -1,6 +1,9 @@
 //! Cuts a file into pieces that are short enough to quote.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// From here on, a paragraph break ends a passage.
 const ENOUGH_LINES: usize = 12;
@@ -24,7 +27,8 @@ pub fn is_prose(path: &str) -> bool {
 pub fn split<'a>(lines: &[&'a str], prose: bool) -> Vec<Passage<'a>> {
     let mut passages: Vec<Passage> = Vec::new();
     let (mut heading, mut fenced) = ("", false);
-    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+    let says_something = |line: &str| !(line.trim().is_empty() || prose && is_decoration(line));
+    for (at, line) in lines.iter().enumerate().filter(|(_, line)| says_something(line)) {
         let is_heading = prose && !fenced && is_heading(line, lines.get(at + 1));
         if is_heading {
             heading = line;
@@ -44,6 +48,16 @@ pub fn split<'a>(lines: &[&'a str], prose: bool) -> Vec<Passage<'a>> {
         fenced ^= prose && line.trim_start().starts_with("```");
     }
     passages
+}
+
+/// Badges, logos, layout and link targets, with which many a README opens.
+pub fn is_decoration(line: &str) -> bool {
+    static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
+        let tag = "</?(?:a|br|div|img|p|picture|source)(?:[ /][^>]*)?>";
+        Regex::new(&format!(r"^(?: *(?:{tag}))+ *$|^ *\[?!\[|^\[[^\]]+\]: +http"))
+            .expect("the pattern is a constant")
+    });
+    DECORATION.is_match(line)
 }
 
 fn is_heading(line: &str, next: Option<&&str>) -> bool {

@@ -65,12 +65,17 @@ pub fn examine(query: &Query, path: &str, text: &str) -> Found {
     found
 }
 
-/// The README's opening, then its sections on starting, in order; failing that, a manifest.
+/// The README's opening, then its sections on starting, in order, then what follows the
+/// opening; failing that, a manifest.
 fn introduces(path: &str, index: usize, passage: &Passage) -> Option<f32> {
     let name = path.to_ascii_lowercase();
-    let is_readme = name.starts_with("readme") && name.matches(['.', '/', '_', '-']).count() <= 1;
-    if is_readme && !name.contains('/') && (index == 0 || is_about_starting(passage.heading)) {
+    let is_readme = name.starts_with("readme")
+        && !name.contains('/')
+        && name.matches(['.', '_', '-']).count() <= 1;
+    if is_readme && (index == 0 || is_about_starting(passage.heading)) {
         Some(1.0 + 1.0 / (index + 1) as f32)
+    } else if is_readme && index == 1 {
+        Some(0.9)
     } else if index > 0 {
         None
     } else if MANIFESTS.contains(&name.as_str()) {
@@ -107,7 +112,7 @@ impl<'a> Search<'a> {
                 break;
             }
             let from_file = hits.iter().filter(|hit| hit.path == *path).count();
-            if from_file < MOST_PER_FILE + usize::from(self.query.is_overview)
+            if (from_file < MOST_PER_FILE || self.query.is_overview)
                 && let Some(text) = read(path)
                 && let Some(quoted) = text.lines().collect::<Vec<_>>().get(lines.clone())
             {

@@ -12,7 +12,7 @@ const WHOLE: &str = "project repo repository codebase folder directory overview 
     summarise describe explain purpose";
 /// Words that ask how to start, and that head the answer.
 const STARTING: &str = "run running install installation installing build building start started \
-    quickstart setup use usage try";
+    quickstart setup use usage try example";
 
 pub struct Query {
     stems: Vec<String>,

@@ -54,8 +54,8 @@ pub enum Role {
     Command,
     /// A coding agent, which holds a login and runs no commands.
     Agent,
-    /// A coding agent that runs commands, in a sandbox inside this one.
-    /// With `unix_sockets`, that inner sandbox is what keeps commands from the host's.
+    /// A coding agent that runs commands, in a sandbox inside this one. With `unix_sockets`, only
+    /// that sandbox keeps them from the machine's.
     Host { unix_sockets: bool },
 }
 
