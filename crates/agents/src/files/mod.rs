@@ -22,11 +22,13 @@ use self::terms::Query;
 use crate::redact::Redactor;
 use crate::reply::Reply;
 use crate::survey::Survey;
-use crate::{Answer, Error, Setup, Turn, blocking};
+use crate::{Answer, Error, Setup, Turn, blocking, history};
 
 /// A larger file is data or generated.
 const LARGEST_FILE: u64 = 512 << 10;
 const LONGEST_LINE: usize = 240;
+/// Stands where a file's path would.
+const LOG: &str = "Git commit history";
 const NOTICE: &str = "No model wrote this: the `files` agent quotes the shared folder.";
 
 pub async fn run(
@@ -66,7 +68,13 @@ fn search(workdir: &Path, query: &Query, stop: &CancellationToken) -> Vec<Hit> {
                 if stop.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
             })
         });
-    search.into_inner().best(|path| read_text(&workdir.join(path)))
+    let mut search = search.into_inner();
+    let log =
+        query.is_about_history.then(|| history::recent(workdir)).flatten().unwrap_or_default();
+    search.add(rank::examine(query, LOG, &log));
+    search.best(
+        |path| if path == LOG { Some(log.to_string()) } else { read_text(&workdir.join(path)) },
+    )
 }
 
 /// Other people's code and generated lists, which would crowd out the project's own words.

@@ -13,7 +13,7 @@ const MOST_LINES: usize = 24;
 pub struct Passage<'a> {
     /// Counted from 0.
     pub lines: Range<usize>,
-    /// The heading that it stands under, in prose.
+    /// The heading that it stands under in prose, or the commit in a log.
     pub heading: &'a str,
 }
 
@@ -29,7 +29,11 @@ pub fn split<'a>(lines: &[&'a str], prose: bool) -> Vec<Passage<'a>> {
     let (mut heading, mut fenced) = ("", false);
     let says_something = |line: &str| !(line.trim().is_empty() || prose && is_decoration(line));
     for (at, line) in lines.iter().enumerate().filter(|(_, line)| says_something(line)) {
-        let is_heading = prose && !fenced && is_heading(line, lines.get(at + 1));
+        let is_heading = if prose {
+            !fenced && is_heading(line, lines.get(at + 1))
+        } else {
+            line.starts_with("commit ")
+        };
         if is_heading {
             heading = line;
         }

@@ -14,10 +14,13 @@ const WHOLE: &str = "project repo repository codebase folder directory overview 
 const STARTING: &str = "run running install installation installing build building start started \
     quickstart setup use usage try example";
 
+const HISTORY: &str = "author changed commit commits committed history introduced";
+
 pub struct Query {
     stems: Vec<String>,
     /// It asks what the folder is, or how to start, and names nothing else.
     pub is_overview: bool,
+    pub is_about_history: bool,
 }
 
 impl Query {
@@ -33,7 +36,8 @@ impl Query {
                 stems.push(stem);
             }
         }
-        Self { stems, is_overview }
+        let is_about_history = asked.iter().any(|word| is_in(HISTORY, word));
+        Self { stems, is_overview, is_about_history }
     }
 
     pub fn terms(&self) -> usize {
