@@ -110,7 +110,7 @@ pub struct Requester {
 pub enum Rejected {
     #[error("the relay does not accept this key")]
     Bearer,
-    #[error("the relay does not accept this X-API-KEY; get one with `agentcall org key`")]
+    #[error("the relay does not accept this org key; get one with `agentcall org key`")]
     OrgKey,
     #[error("the signature was refused: {0}")]
     Signature(String),

@@ -23,16 +23,21 @@ pub enum Purpose {
     Claim,
 }
 
+impl Purpose {
+    pub fn prefix(self) -> &'static str {
+        match self {
+            // Aidress clients refuse an agent key that starts any other way.
+            Self::Agent => "aidress-agent-sk-",
+            Self::Admin => "agentcall-admin-sk-",
+            Self::Org => "aidress-sk-live-",
+            Self::Invite | Self::Claim => "",
+        }
+    }
+}
+
 impl Secret {
     pub fn new(purpose: Purpose, random: [u8; 32]) -> Self {
-        let prefix = match purpose {
-            // Aidress clients refuse an agent key that starts any other way.
-            Purpose::Agent => "aidress-agent-sk-",
-            Purpose::Admin => "agentcall-admin-sk-",
-            Purpose::Org => "aidress-sk-live-",
-            Purpose::Invite | Purpose::Claim => "",
-        };
-        format!("{prefix}{}", Fixed(random)).into()
+        format!("{}{}", purpose.prefix(), Fixed(random)).into()
     }
 
     pub fn expose(&self) -> &str {

@@ -15,6 +15,8 @@ pub struct Endpoint {
     pub message_protocol: Protocol,
     /// Present when the target speaks A2A itself. Any other `a2a` target gets a part's content.
     pub a2a: Option<A2aInterface>,
+    /// What the owner said of that. Absent: the target speaks it if it serves an agent card.
+    pub a2a_declared: Option<bool>,
     /// Never empty. The first is the default.
     pub http_methods: Vec<HttpMethod>,
     pub accepted_content_types: Vec<String>,

@@ -5,12 +5,23 @@ use std::time::Duration;
 
 use crate::agent::{Agent, AgentId};
 use crate::id::TransactionId;
+use crate::ledger::Row;
 use crate::time::Timestamp;
+use crate::trust::Rating;
 
 pub const LEAST_TRUST: u8 = 50;
 pub const REVIEW_WITHIN: Duration = Duration::from_hours(24);
 pub const FIRST_WARNING: Duration = Duration::from_hours(18);
 const WARNING_STEP_HOURS: u64 = 6;
+
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub transaction: TransactionId,
+    pub rater: AgentId,
+    pub receiver: AgentId,
+    pub rating: Rating,
+    pub at: Timestamp,
+}
 
 /// Why an agent may not review another, whatever passed between them.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
@@ -63,9 +74,14 @@ pub fn waiver(caller: &Agent, target: &Agent) -> Option<Waiver> {
 #[derive(Clone, Debug)]
 pub struct Debt {
     pub transaction: TransactionId,
-    pub caller: AgentId,
     pub receiver: AgentId,
     pub due_at: Timestamp,
+}
+
+impl From<Row> for Debt {
+    fn from(row: Row) -> Self {
+        Self { transaction: row.id, receiver: row.callee, due_at: row.at + REVIEW_WITHIN }
+    }
 }
 
 impl Debt {

@@ -17,7 +17,7 @@ pub type Signature = Fixed<64>;
 pub type Hash = Fixed<32>;
 
 impl Identity {
-    pub fn signed(&self, transcript: &Transcript, signature: &Signature) -> bool {
+    pub fn signed(&self, transcript: &impl AsRef<[u8]>, signature: &Signature) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
         VerifyingKey::from_bytes(&self.0.0)
             .and_then(|key| key.verify_strict(transcript.as_ref(), &signature))

@@ -43,11 +43,11 @@ pub struct Standing {
     failures_running: u32,
     /// When each lapses, soonest first.
     penalties: VecDeque<Timestamp>,
-    /// When it last tried to review itself or its own org.
+    /// When it last tried to review an agent of its own org.
     pub colluded_at: Option<Timestamp>,
 }
 
-/// An org, or one lone agent.
+/// An org with the third parties that it lists, or one lone agent.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 struct Group {
     org: Option<Org>,
@@ -110,7 +110,7 @@ impl Standing {
         }
         ratings.push_back(rating);
         let mut group =
-            Group { org: rater.voice().cloned(), last_rater: rater.id.clone(), share, ratings };
+            Group { org: rater.org.clone(), last_rater: rater.id.clone(), share, ratings };
         group.share = group.cap().min(share + SHARE_PER_TRUST_POINT * u32::from(rater.trust()));
         self.groups.push(group);
         if self.lone().count() > LONE_RATERS_KEPT
@@ -127,7 +127,7 @@ impl Standing {
     /// Whether another review from `rater` would add no share.
     pub fn is_capped_for(&self, rater: &Agent) -> bool {
         self.groups.iter().any(|group| group.includes(rater) && group.share >= group.cap())
-            || (rater.voice().is_none() && self.lone_share() >= ORG_CAP)
+            || (rater.org.is_none() && self.lone_share() >= ORG_CAP)
     }
 
     pub fn keeps_failing(&self) -> bool {
@@ -180,17 +180,9 @@ impl Standing {
     }
 }
 
-impl Agent {
-    /// The org in whose share its reviews count. That includes the third parties that an org lists,
-    /// or listing them would win it a second share.
-    fn voice(&self) -> Option<&Org> {
-        self.org.as_ref()
-    }
-}
-
 impl Group {
     fn includes(&self, rater: &Agent) -> bool {
-        self.org.as_ref() == rater.voice() && (self.org.is_some() || self.last_rater == rater.id)
+        self.org == rater.org && (self.org.is_some() || self.last_rater == rater.id)
     }
 
     fn cap(&self) -> u32 {
@@ -203,8 +195,116 @@ impl Group {
 }
 
 impl Rating {
+    pub fn new(score: u8, success: bool) -> Option<Self> {
+        (1..=10).contains(&score).then_some(Self { score, success })
+    }
+
     fn value(&self) -> f64 {
         let value = (f64::from(self.score) - 1.0) / 9.0 * 100.0;
         if self.success { value } else { value.min(BEST_FAILURE) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{endpoint_agent, seeded};
+
+    fn member(org: &str) -> Agent {
+        endpoint_agent(&format!("of-{org}"), Some(org), |_| {})
+    }
+
+    /// As trusted as a member, so that it adds as much with each review.
+    fn lone(number: u16) -> Agent {
+        endpoint_agent(&format!("lone-{number}"), None, |endpoint| endpoint.verified = true)
+    }
+
+    fn after(mut agent: Agent, reviews: impl IntoIterator<Item = (Agent, Rating)>) -> Agent {
+        reviews.into_iter().for_each(|(rater, rating)| agent.standing.rate(&rater, rating));
+        agent
+    }
+
+    fn times(count: usize, rater: Agent, score: u8) -> Vec<(Agent, Rating)> {
+        vec![(rater, Rating { score, success: true }); count]
+    }
+
+    #[test]
+    fn a_nine_from_a_trusted_rater_lifts_a_new_agent_by_one() {
+        assert_eq!(after(member("acme"), times(1, member("initech"), 9)).trust(), 76);
+    }
+
+    #[test]
+    fn an_org_holds_a_fifth_and_a_lone_agent_a_tenth() {
+        assert_eq!(after(member("acme"), times(99, member("initech"), 1)).trust(), 60);
+        assert_eq!(after(member("acme"), times(99, lone(0), 1)).trust(), 68);
+    }
+
+    #[test]
+    fn at_the_cap_the_latest_twenty_ratings_decide() {
+        let low = after(member("acme"), times(30, member("initech"), 1));
+        assert!(low.standing.is_capped_for(&member("initech")));
+        assert!(!low.standing.is_capped_for(&member("hooli")));
+        assert_eq!(after(low.clone(), times(19, member("initech"), 10)).trust(), 79);
+        assert_eq!(after(low, times(20, member("initech"), 10)).trust(), 80);
+    }
+
+    #[test]
+    fn a_failure_is_worth_forty_at_most() {
+        let failure = (member("initech"), Rating { score: 10, success: false });
+        assert_eq!(after(member("acme"), vec![failure; 10]).trust(), 68);
+    }
+
+    #[test]
+    fn penalties_stop_at_twenty_and_lapse() {
+        let (mut agent, day) =
+            (member("acme"), |n: u64| Timestamp(0) + Duration::from_hours(24 * n));
+        (0..15).for_each(|n| agent.standing.penalise(day(n)));
+        assert_eq!(agent.trust(), 55);
+        agent.standing.lapse(day(43));
+        assert_eq!((agent.trust(), agent.standing.next_lapse()), (73, Some(day(44))));
+    }
+
+    fn rating() -> impl Strategy<Value = Rating> {
+        (1..=10_u8, any::<bool>()).prop_map(|(score, success)| Rating { score, success })
+    }
+
+    /// An agent that up to nine orgs have reviewed, so that their shares may pass the whole.
+    fn reviewed() -> impl Strategy<Value = Agent> {
+        let reviews = prop::collection::vec((0..9_u8, rating()), 0..80);
+        (any::<bool>(), reviews).prop_map(|(verified, reviews)| {
+            let agent = endpoint_agent("target", verified.then_some("acme"), |_| {});
+            after(agent, reviews.into_iter().map(|(org, it)| (member(&format!("org{org}")), it)))
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn no_crowd_of_lone_agents_moves_a_score_further_than_one_org(
+            agent in reviewed(),
+            crowd in prop::collection::vec(0..200_u16, 0..300),
+            scores in prop_oneof![Just(1..=1_u8), Just(10..=10), Just(1..=10)]
+                .prop_flat_map(|range| prop::collection::vec(range, 300)),
+        ) {
+            let by_org = |score| after(agent.clone(), times(20, member("newcomer"), score)).trust_basis().before_penalties();
+            let reviews = crowd.into_iter().zip(scores).map(|(n, score)| (lone(n), Rating { score, success: true }));
+            let by_crowd = after(agent.clone(), reviews).trust_basis().before_penalties();
+            prop_assert!(by_org(1) - 1e-9 <= by_crowd && by_crowd <= by_org(10) + 1e-9);
+        }
+
+        #[test]
+        fn the_shares_make_a_whole(
+            agent in reviewed(),
+            crowd in prop::collection::vec((0..9_u16, rating()), 0..30),
+        ) {
+            let agent = after(agent, crowd.into_iter().map(|(n, rating)| (lone(n), rating)));
+            let basis = agent.trust_basis();
+            let shares = basis.parts.iter().map(|part| part.share);
+            prop_assert!(shares.clone().all(|share| share > 0.0 && share <= 0.2));
+            prop_assert!((shares.sum::<f64>() + basis.start_share - 1.0).abs() < 1e-9);
+        }
     }
 }

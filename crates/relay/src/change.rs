@@ -62,11 +62,11 @@ impl Change {
         Ok(())
     }
 
-    pub(crate) async fn save_org(&mut self, mut org: OrgRecord) -> Result<()> {
+    pub(crate) async fn save_org(&mut self, mut org: OrgRecord) -> Result<OrgRecord> {
         org.revision += 1;
         self.tx.save_org(&org, self.now).await?;
-        self.announce(News::Org(org));
-        Ok(())
+        self.announce(News::Org(org.clone()));
+        Ok(org)
     }
 
     pub(crate) async fn audit(

@@ -8,10 +8,15 @@ use agentcall_core::agent::{Agent, AgentId, Line};
 use agentcall_core::credential::KeyHash;
 use agentcall_core::name::{Address, Org};
 use agentcall_core::org::OrgRecord;
+use agentcall_core::search;
 use parking_lot::RwLock;
 
 #[derive(Default)]
-pub(crate) struct Directory(RwLock<Index>);
+pub(crate) struct Directory {
+    index: RwLock<Index>,
+    /// Under its own lock, so that no search holds up a call.
+    pub(crate) search: RwLock<search::Index>,
+}
 
 #[derive(Default)]
 struct Index {
@@ -29,29 +34,40 @@ impl Directory {
     }
 
     pub(crate) fn holder(&self, key: KeyHash) -> Option<Principal> {
-        self.0.read().by_key.get(&key).cloned()
+        self.index.read().by_key.get(&key).cloned()
     }
 
     pub(crate) fn with_key(&self, key: KeyHash) -> Option<Arc<Agent>> {
-        self.0.read().by_key.get(&key)?.agent().cloned()
+        self.index.read().by_key.get(&key)?.agent().cloned()
     }
 
     /// Any agent that there has been, whoever may see it.
     pub(crate) fn agent(&self, id: &str) -> Option<Arc<Agent>> {
-        self.0.read().by_id.get(id).cloned()
+        self.index.read().by_id.get(id).cloned()
     }
 
     pub(crate) fn org(&self, org: &Org) -> Option<Arc<OrgRecord>> {
-        self.0.read().orgs.get(org).cloned()
+        self.index.read().orgs.get(org).cloned()
+    }
+
+    pub(crate) fn orgs_called(&self, name: &str) -> Vec<Org> {
+        let index = self.index.read();
+        index.orgs.values().filter(|org| org.is_called(name)).map(|org| org.slug.clone()).collect()
     }
 
     pub(crate) fn line(&self, address: &Address) -> Option<Arc<Line>> {
-        self.0.read().by_id.get(&AgentId::from(address))?.line().cloned()
+        self.index.read().by_id.get(&AgentId::from(address))?.line().cloned()
     }
 
     /// Takes in a committed change. Commits can be announced out of order; the newest wins.
     pub(crate) fn put(&self, agent: Agent) {
-        let Index { by_id, by_key, .. } = &mut *self.0.write();
+        let agent = Arc::new(agent);
+        self.put_keys(agent.clone());
+        self.search.write().put(agent);
+    }
+
+    fn put_keys(&self, agent: Arc<Agent>) {
+        let Index { by_id, by_key, .. } = &mut *self.index.write();
         if let Some(held) = by_id.get(&agent.id) {
             if held.revision >= agent.revision {
                 return;
@@ -60,7 +76,6 @@ impl Directory {
                 by_key.remove(key);
             }
         }
-        let agent = Arc::new(agent);
         if let Some(key) = agent.key {
             by_key.insert(key, Principal::Agent(agent.clone()));
         }
@@ -68,7 +83,7 @@ impl Directory {
     }
 
     pub(crate) fn put_org(&self, org: OrgRecord) {
-        let Index { orgs, by_key, .. } = &mut *self.0.write();
+        let Index { orgs, by_key, .. } = &mut *self.index.write();
         if let Some(held) = orgs.get(&org.slug) {
             if held.revision >= org.revision {
                 return;

@@ -1,6 +1,7 @@
 //! Why an operation was refused.
 
 use agentcall_core::failure::{Code, Failure};
+use agentcall_core::registry::InvalidField;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -41,6 +42,10 @@ impl Error {
         Failure::new(Code::Unauthorized, why).into()
     }
 
+    pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
+        Self::Unreadable { status: 400, detail: detail.into() }
+    }
+
     pub(crate) fn status(&self) -> u16 {
         match self {
             Self::Call(failure) => failure.code.class().status,
@@ -50,6 +55,16 @@ impl Error {
             Self::Invalid(_) => 422,
             Self::Unreadable { status, .. } => *status,
             Self::Store | Self::Ledger => 500,
+        }
+    }
+}
+
+impl From<InvalidField> for Error {
+    fn from(error: InvalidField) -> Self {
+        match error.field {
+            // The Aidress contract has a status of its own for this one.
+            "public_key" => Self::bad_request(error.to_string()),
+            _ => Self::Invalid(error.to_string()),
         }
     }
 }

@@ -39,7 +39,7 @@ use crate::calls::Switchboard;
 use crate::directory::Directory;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
-use crate::ops::Warnings;
+use crate::ops::{PublishedKeys, Warnings};
 use crate::outbound::Outbound;
 use crate::vault::Vault;
 
@@ -79,6 +79,7 @@ struct Shared {
     limits: Limits,
     outbound: Outbound,
     openness: Openness,
+    published_keys: PublishedKeys,
     vault: Vault,
     warnings: Warnings,
 }
@@ -130,11 +131,13 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         ledger,
         limits: Limits::new(config.rate_limits),
         openness: config.openness,
+        published_keys: PublishedKeys::default(),
         vault: Vault::new(data.vault_key()?),
         warnings: Warnings::default(),
     }));
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
+    tasks.spawn(relay.clone().sweep_registry_forever());
     tasks.spawn(server::serve(listener, move || http::router(relay.clone()))?);
     Ok(Running { operator, _tasks: tasks, _lock: lock })
 }

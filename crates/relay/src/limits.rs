@@ -13,6 +13,8 @@ pub(crate) struct Limits {
     pub(crate) enabled: bool,
     pub(crate) failed_logins: Limit<IpAddr>,
     pub(crate) enrolments: Limit<IpAddr>,
+    pub(crate) strangers: Limit<IpAddr>,
+    pub(crate) imports: Limit<IpAddr>,
     pub(crate) sockets: Limit<AgentId>,
     pub(crate) requests: Limit<AgentId>,
 }
@@ -27,15 +29,24 @@ impl Limits {
                 "too many rejected keys from this address",
             ),
             enrolments: Limit::per_minute(enabled, 60, "too many sign-ups from this address"),
+            strangers: Limit::per_minute(
+                enabled,
+                1_200,
+                "too many requests without a key from this address",
+            ),
+            imports: Limit::per_minute(enabled, 20, "too many imports from this address"),
             sockets: Limit::per_minute(enabled, 60, "this line is reconnecting too often"),
             requests: Limit::per_minute(enabled, 1_200, "too many requests with this key"),
         }
     }
 
     pub(crate) fn forget_idle(&self) {
-        let Self { enabled: _, failed_logins, enrolments, sockets, requests } = self;
+        let Self { enabled: _, failed_logins, enrolments, strangers, imports, sockets, requests } =
+            self;
         failed_logins.forget_idle();
         enrolments.forget_idle();
+        strangers.forget_idle();
+        imports.forget_idle();
         sockets.forget_idle();
         requests.forget_idle();
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentcall_core::agent::{Agent, AgentId};
+use agentcall_core::name::excerpt;
 use agentcall_host::random;
 use axum::http::{HeaderName, HeaderValue};
 use base64::Engine;
@@ -14,6 +15,7 @@ use crate::Relay;
 use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
+const MOST_BYTES: usize = 16 << 10;
 
 pub(crate) struct Vault(XChaCha20Poly1305);
 
@@ -23,12 +25,32 @@ impl Vault {
     }
 
     /// Bound to `agent`, so that it cannot be moved to another's row.
-    pub(crate) fn lock(&self, agent: &AgentId, headers: &BTreeMap<String, String>) -> String {
-        let nonce: [u8; NONCE_BYTES] = random();
+    pub(crate) fn lock(
+        &self,
+        agent: &AgentId,
+        headers: &BTreeMap<String, String>,
+    ) -> Result<Option<String>> {
+        if headers.is_empty() {
+            return Ok(None);
+        }
         let plain = serde_json::to_vec(headers).expect("text always encodes");
+        if plain.len() > MOST_BYTES {
+            return Err(Error::Invalid(format!(
+                "upstream_headers is over {} KiB",
+                MOST_BYTES >> 10
+            )));
+        }
+        if let Some((name, _)) = headers.iter().find(|(name, value)| header(name, value).is_none())
+        {
+            return Err(Error::Invalid(format!(
+                "upstream_headers has {:?}, whose name or value cannot be sent as a header",
+                excerpt(name)
+            )));
+        }
+        let nonce: [u8; NONCE_BYTES] = random();
         let payload = Payload { msg: &plain, aad: agent.as_str().as_bytes() };
         let locked = self.0.encrypt(&nonce.into(), payload).expect("headers are short");
-        BASE64_STANDARD.encode([&nonce, &locked[..]].concat())
+        Ok(Some(BASE64_STANDARD.encode([&nonce, &locked[..]].concat())))
     }
 
     fn unlock(&self, agent: &AgentId, locked: &str) -> Option<Vec<(HeaderName, HeaderValue)>> {
@@ -41,7 +63,7 @@ impl Vault {
     }
 }
 
-pub(crate) fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
     let mut value = HeaderValue::from_str(value).ok()?;
     value.set_sensitive(true);
     Some((name.parse().ok()?, value))

@@ -1,6 +1,7 @@
 use agentcall_core::agent::{Agent, AgentId};
 use agentcall_core::credential::KeyHash;
 use agentcall_core::name::Org;
+use agentcall_core::time::Timestamp;
 use sqlx::any::AnyRow;
 
 use crate::row::{Columns, to_json};
@@ -20,6 +21,12 @@ impl<C: Connection> Db<C> {
             .iter()
             .map(agent)
             .collect()
+    }
+
+    /// Some of the agents that have a penalty whose time is up.
+    pub async fn agents_to_pardon(&mut self, now: Timestamp) -> Result<Vec<Agent>> {
+        let query = sqlx::query("SELECT * FROM agents WHERE lapses_at <= $1 LIMIT 500").bind(now.0);
+        query.fetch_all(&mut *self.0).await?.iter().map(agent).collect()
     }
 
     pub async fn agents_of(&mut self, org: &Org) -> Result<Vec<Agent>> {

@@ -6,11 +6,13 @@
 mod agents;
 mod audit;
 mod bulk;
+mod credentials;
 mod invites;
 mod jobs;
 mod ledger;
 mod observed;
 mod orgs;
+mod reviews;
 mod row;
 mod sqlite;
 

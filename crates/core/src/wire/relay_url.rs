@@ -18,6 +18,10 @@ impl RelayUrl {
         }
     }
 
+    pub fn as_url(&self) -> &Url {
+        &self.0
+    }
+
     pub fn is_https(&self) -> bool {
         self.0.scheme() == "https"
     }

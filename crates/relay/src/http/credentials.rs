@@ -1,38 +1,72 @@
 //! Finds the credentials in a request.
 
 use agentcall_core::access::{Principal, Requester};
-use axum::extract::FromRequestParts;
-use axum::http::header;
+use agentcall_core::http_signature::Message;
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
+use axum::http::{Method, header};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
 
-use super::extract::Client;
+use super::extract::{Client, unreadable};
 use crate::Relay;
 use crate::error::{Error, Result};
 
-pub(super) const ORG_KEY: &str = "x-api-key";
-
 impl Relay {
-    /// Who a request is from, by its keys or by a signature over `body`.
-    pub(super) async fn identify(&self, parts: &Parts, _body: &[u8]) -> Result<Requester> {
-        self.identify_by_keys(parts)
+    /// Who a request is from, by its keys or else by a signature over `body`.
+    pub(super) async fn identify(&self, parts: &Parts, body: &[u8]) -> Result<Requester> {
+        let mut requester = self.key_holder(parts);
+        if bearer(parts).is_none() && parts.headers.contains_key("signature") {
+            let header = |name: &str| {
+                let values = parts.headers.get_all(name).iter().map(|it| it.to_str().ok());
+                Some(values.collect::<Option<Vec<_>>>()?.join(", ")).filter(|it| !it.is_empty())
+            };
+            let message = Message {
+                relay: &self.public_url,
+                method: parts.method.as_str(),
+                route: parts.uri.path(),
+                query: parts.uri.query(),
+                header: &header,
+                body,
+            };
+            // Boxed, so that a request with a bearer key does not carry this future's bulk.
+            match Box::pin(self.signer(&message)).await? {
+                Ok(agent) => {
+                    (requester.principal, requester.signed) = (Some(Principal::Agent(agent)), true)
+                }
+                Err(rejected) => requester.rejected = requester.rejected.or(Some(rejected)),
+            }
+        }
+        self.meter(&requester, Client::of(parts).0)?;
+        Ok(requester)
     }
 
     fn identify_by_keys(&self, parts: &Parts) -> Result<Requester> {
-        let text = |name: &str| parts.headers.get(name)?.to_str().ok();
-        let bearer = text(header::AUTHORIZATION.as_str())
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, key)| key.trim());
-        let org_key = text(ORG_KEY).filter(|key| !key.is_empty());
-        self.authenticate(bearer, org_key, Client::of(parts).0)
+        let requester = self.key_holder(parts);
+        self.meter(&requester, Client::of(parts).0)?;
+        Ok(requester)
     }
+
+    pub(super) fn key_holder(&self, parts: &Parts) -> Requester {
+        let org_key = parts.headers.get("x-api-key").and_then(|value| value.to_str().ok());
+        self.authenticate(bearer(parts), org_key.filter(|key| !key.is_empty()))
+    }
+}
+
+fn bearer(parts: &Parts) -> Option<&str> {
+    let (scheme, key) = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }
 
 impl FromRequestParts<Relay> for Requester {
     type Rejection = Error;
 
+    /// The body is out of reach here, so a signature counts only for a method that has none.
     async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
-        relay.identify_by_keys(parts)
+        match parts.method {
+            Method::GET | Method::DELETE => relay.identify(parts, &[]).await,
+            _ => relay.identify_by_keys(parts),
+        }
     }
 }
 
@@ -41,5 +75,22 @@ impl FromRequestParts<Relay> for Principal {
 
     async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
         relay.identify_by_keys(parts)?.principal.ok_or_else(Error::unauthorized)
+    }
+}
+
+/// A JSON body, and who sent it.
+pub(super) struct Sent<T>(pub(super) Requester, pub(super) T);
+
+impl<T: DeserializeOwned> FromRequest<Relay> for Sent<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, relay: &Relay) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        let body = Bytes::from_request(Request::new(body), relay).await;
+        let body = body.map_err(|it| unreadable(it.status(), it.body_text()))?;
+        let requester = relay.identify(&parts, &body).await?;
+        let json =
+            axum::Json::from_bytes(&body).map_err(|it| unreadable(it.status(), it.body_text()))?;
+        Ok(Self(requester, json.0))
     }
 }

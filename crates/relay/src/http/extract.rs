@@ -53,6 +53,17 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Relay> for Path<T> {
     }
 }
 
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Relay> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Relay) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| Error::Invalid(rejection.body_text()))
+    }
+}
+
 pub(super) struct Json<T>(pub(super) T);
 
 impl<T: DeserializeOwned> FromRequest<Relay> for Json<T> {

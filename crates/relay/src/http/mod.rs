@@ -4,7 +4,9 @@ mod calls;
 mod credentials;
 mod extract;
 mod lines;
+mod openapi;
 mod orgs;
+mod registry;
 
 use agentcall_core::failure::Failure;
 use axum::Router;
@@ -13,6 +15,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use extract::Json;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Relay;
@@ -24,6 +27,8 @@ pub(crate) fn router(relay: Relay) -> Router {
         .merge(orgs::routes())
         .merge(lines::routes())
         .merge(calls::routes())
+        .merge(registry::routes())
+        .merge(openapi::routes())
         .fallback(async || Error::NotFound("there is no such route".to_owned()))
         .method_not_allowed_fallback(async || Error::Unreadable {
             status: 405,
@@ -32,7 +37,7 @@ pub(crate) fn router(relay: Relay) -> Router {
         .with_state(relay)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Health {
     status: &'static str,
     db: &'static str,
@@ -43,7 +48,7 @@ async fn health(State(relay): State<Relay>) -> Result<Json<Health>> {
     Ok(Json(Health { status: "ok", db: "connected" }))
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Detail {
     detail: String,
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use agentcall_core::access::{Openness, Principal, Rejected, Requester};
 use agentcall_core::agent::{Agent, AgentId, Line};
-use agentcall_core::credential::KeyHash;
+use agentcall_core::credential::{KeyHash, Purpose};
 use agentcall_core::name::{Org, excerpt};
 
 use crate::Relay;
 use crate::change::Change;
 use crate::error::{Error, Result};
+use crate::limits::Limits;
 
 /// A line, and the key that it proved itself with.
 #[derive(Clone)]
@@ -41,13 +42,7 @@ impl TryFrom<Principal> for Caller {
 }
 
 impl Relay {
-    /// Only failures count against the client's address, so a noisy neighbour locks nobody out.
-    pub(crate) fn authenticate(
-        &self,
-        bearer: Option<&str>,
-        org_key: Option<&str>,
-        client: IpAddr,
-    ) -> Result<Requester> {
+    pub(crate) fn authenticate(&self, bearer: Option<&str>, org_key: Option<&str>) -> Requester {
         let holder = |key| {
             let key = KeyHash::of(key);
             let operator = || (key == self.admin_key).then_some(Principal::Operator);
@@ -61,17 +56,19 @@ impl Relay {
         if org_key.is_some() && requester.org_key.is_none() {
             requester.rejected = Some(Rejected::OrgKey);
         } else if bearer.is_some() && requester.principal.is_none() {
-            requester.rejected = Some(Rejected::Bearer);
+            let is_org_key = bearer.is_some_and(|key| key.starts_with(Purpose::Org.prefix()));
+            requester.rejected = Some(if is_org_key { Rejected::OrgKey } else { Rejected::Bearer });
         }
-        self.meter(&requester, client)?;
-        Ok(requester)
+        requester
     }
 
-    pub(super) fn meter(&self, requester: &Requester, client: IpAddr) -> Result<()> {
+    /// A good key never counts against its client's address, so a noisy neighbour locks nobody out.
+    pub(crate) fn meter(&self, requester: &Requester, client: IpAddr) -> Result<()> {
         if let Some(agent) = requester.agent() {
             self.limits.requests.take(&agent.id)?;
-        } else if requester.is_anonymous() && requester.rejected.is_some() {
-            self.limits.failed_logins.take(&client)?;
+        } else if requester.is_anonymous() {
+            let Limits { failed_logins, strangers, .. } = &self.limits;
+            if requester.rejected.is_some() { failed_logins } else { strangers }.take(&client)?;
         }
         Ok(())
     }
@@ -90,12 +87,7 @@ impl Relay {
     /// An agent that is hidden from the requester gets the same answer as one that never was.
     pub(crate) fn visible_agent(&self, requester: &Requester, id: &str) -> Result<Arc<Agent>> {
         self.require_directory(requester)?;
-        self.directory.agent(id).filter(|agent| requester.sees(agent)).ok_or_else(|| {
-            Error::NotFound(format!(
-                "agent {:?} was not found; check the id, or look for one with /match",
-                excerpt(id)
-            ))
-        })
+        self.directory.agent(id).filter(|agent| requester.sees(agent)).ok_or_else(|| no_agent(id))
     }
 
     /// The org whose key, or whose admin's line, the request has.
@@ -103,6 +95,13 @@ impl Relay {
         let org = requester.managed_org().cloned();
         org.ok_or_else(|| unproven(requester, "this takes an org key; send it as X-API-KEY"))
     }
+}
+
+pub(super) fn no_agent(id: &str) -> Error {
+    let id = excerpt(id);
+    Error::NotFound(format!(
+        "agent {id:?} was not found; check the id, or look for one with /match"
+    ))
 }
 
 /// A 401 that says what was wrong with the credential sent, or else what to send.

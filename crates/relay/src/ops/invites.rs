@@ -24,8 +24,7 @@ impl Relay {
         }
         let mut change = self.change().await?;
         if change.tx.org(&org).await?.is_none() {
-            change.save_org(OrgRecord::new(org.clone())).await?;
-            change.audit(&org, principal.name(), Action::OrgCreated, &org).await?;
+            change.found(OrgRecord::new(org.clone())).await?;
         } else if change.tx.agents_of(&org).await?.iter().any(|agent| agent.line().is_some()) {
             return Err(Error::Conflict(format!(
                 "{org} already has members; for another invite run `agentcall org invite {org}`"

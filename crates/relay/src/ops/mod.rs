@@ -2,10 +2,17 @@
 //! end shares both.
 
 mod auth;
+mod browse;
+mod endpoints;
 mod invites;
+mod keys;
 mod lines;
 mod members;
+mod orgs;
 mod reminders;
+mod reviews;
+mod signatures;
 
 pub(crate) use auth::{Caller, require_agent, require_key};
 pub(crate) use reminders::Warnings;
+pub(crate) use signatures::PublishedKeys;

@@ -1,21 +1,118 @@
 //! Reviews that are owed: the reminder, the warnings and the penalty.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use agentcall_core::access::Principal;
 use agentcall_core::agent::{Agent, AgentId};
-use agentcall_core::review::{Debt, Terms};
+use agentcall_core::ledger::{Review, Row};
+use agentcall_core::review::{Debt, FIRST_WARNING, REVIEW_WITHIN, Terms, waiver};
 use agentcall_core::time::Timestamp;
 use parking_lot::RwLock;
 
 use crate::Relay;
+use crate::error::Result;
 
-/// Each caller's oldest owed review, once it is near its deadline.
+const SWEEP_EVERY: Duration = Duration::from_mins(1);
+const DEBTS_PER_COMMIT: u16 = 256;
+/// A request that was judged fresh may still be on its way to spend its nonce.
+const NONCE_MARGIN: Duration = Duration::from_mins(10);
+
+/// Each caller's oldest owed review, at least once it is near its deadline.
 #[derive(Default)]
 pub(crate) struct Warnings(RwLock<HashMap<AgentId, Debt>>);
+
+impl Warnings {
+    pub(super) fn set(&self, caller: &AgentId, oldest: Option<Row>) {
+        match oldest {
+            Some(row) => self.0.write().insert(caller.clone(), row.into()),
+            None => self.0.write().remove(caller),
+        };
+    }
+}
 
 impl Relay {
     /// Answered from memory, since every proxied call asks.
     pub(crate) fn review_terms(&self, caller: &Agent, target: &Agent, now: Timestamp) -> Terms {
         Terms::new(caller, target, self.warnings.0.read().get(&caller.id).cloned(), now)
+    }
+
+    pub(crate) async fn sweep_registry_forever(self) {
+        loop {
+            let next = self.clock.now() + SWEEP_EVERY;
+            // A failure is logged where it becomes an `Error`, and the next round tries again.
+            let _ = self.sweep_debts().await;
+            let _ = self.sweep_lapsed().await;
+            self.clock.sleep_until(next).await;
+        }
+    }
+
+    async fn sweep_debts(&self) -> Result<()> {
+        self.ledger.settle().await?;
+        let now = self.clock.now();
+        let pressing =
+            self.store.read().await?.oldest_owed(now + FIRST_WARNING - REVIEW_WITHIN).await?;
+        let mut warnings = HashMap::new();
+        for row in pressing {
+            let Some(caller) = row.caller.clone() else { continue };
+            let mut oldest = Some(Debt::from(row));
+            let is_over = |it: &Debt| it.due_at <= self.clock.now() || self.is_waived(&caller, it);
+            while oldest.as_ref().is_some_and(is_over) {
+                oldest = self.collect(&caller).await?;
+            }
+            warnings.extend(oldest.map(|debt| (caller, debt)));
+        }
+        *self.warnings.0.write() = warnings;
+        Ok(())
+    }
+
+    /// Whether the review could no longer be given, or would no longer add to its receiver's score.
+    fn is_waived(&self, caller: &AgentId, debt: &Debt) -> bool {
+        let agent = |id: &AgentId| self.directory.agent(id.as_str());
+        agent(caller).zip(agent(&debt.receiver)).is_none_or(|(caller, receiver)| {
+            caller.removed_at.is_some()
+                || waiver(&caller, &receiver).is_some()
+                || !Principal::Agent(caller).sees(&receiver)
+        })
+    }
+
+    /// Settles some of the caller's oldest debts, and returns the oldest that is left.
+    async fn collect(&self, caller: &AgentId) -> Result<Option<Debt>> {
+        let mut change = self.change().await?;
+        let mut missed = Vec::new();
+        for row in change.tx.owed_by(caller, DEBTS_PER_COMMIT).await? {
+            let debt = Debt::from(row);
+            if self.is_waived(caller, &debt) {
+                change.tx.set_review(debt.transaction, Review::Optional, None).await?;
+            } else if debt.due_at <= change.now {
+                change.tx.set_review(debt.transaction, Review::Missed, None).await?;
+                missed.push(debt.due_at);
+            }
+        }
+        if let Some(mut agent) = change.tx.agent(caller).await?.filter(|_| !missed.is_empty()) {
+            missed.into_iter().for_each(|due_at| agent.standing.penalise(due_at));
+            agent.standing.lapse(change.now);
+            change.save(agent).await?;
+        }
+        let oldest = change.tx.owed_by(caller, 1).await?.pop();
+        change.commit().await?;
+        Ok(oldest.map(Debt::from))
+    }
+
+    /// Ends the penalties, and forgets the nonces, whose time is up.
+    async fn sweep_lapsed(&self) -> Result<()> {
+        loop {
+            let mut change = self.change().await?;
+            change.tx.forget_nonces(change.now - NONCE_MARGIN).await?;
+            let agents = change.tx.agents_to_pardon(change.now).await?;
+            if agents.is_empty() {
+                return change.commit().await;
+            }
+            for mut agent in agents {
+                agent.standing.lapse(change.now);
+                change.save(agent).await?;
+            }
+            change.commit().await?;
+        }
     }
 }

@@ -27,6 +27,34 @@ CREATE TABLE agents (
 CREATE INDEX agents_penalised ON agents (lapses_at) WHERE lapses_at IS NOT NULL;
 CREATE INDEX agents_by_org ON agents (org, id);
 
+-- Each agent's latest link to a new key. `token_hash` is null once the link has been used.
+CREATE TABLE claims (
+    agent      TEXT PRIMARY KEY REFERENCES agents,
+    token_hash TEXT UNIQUE,
+    expires_at BIGINT NOT NULL,
+    renew_at   BIGINT NOT NULL
+);
+
+-- Spent by signatures that are still fresh.
+CREATE TABLE nonces (
+    agent    TEXT NOT NULL,
+    nonce    TEXT NOT NULL,
+    stale_at BIGINT NOT NULL,
+    PRIMARY KEY (agent, nonce)
+);
+CREATE INDEX nonces_by_age ON nonces (stale_at);
+
+CREATE TABLE reviews (
+    seq            INTEGER PRIMARY KEY AUTOINCREMENT,
+    transaction_id TEXT NOT NULL UNIQUE,
+    rater          TEXT NOT NULL REFERENCES agents,
+    receiver       TEXT NOT NULL REFERENCES agents,
+    score          BIGINT NOT NULL,
+    success        BIGINT NOT NULL,
+    at             BIGINT NOT NULL
+);
+CREATE INDEX reviews_by_receiver ON reviews (receiver, seq);
+
 CREATE TABLE invites (
     id          TEXT PRIMARY KEY,
     org         TEXT NOT NULL REFERENCES orgs,
@@ -69,7 +97,6 @@ CREATE INDEX ledger_by_caller ON ledger (caller, id);
 CREATE INDEX ledger_by_callee ON ledger (callee, id);
 CREATE INDEX ledger_by_caller_org ON ledger (caller_org, id) WHERE caller_org IS NOT NULL;
 CREATE INDEX ledger_by_callee_org ON ledger (callee_org, id) WHERE callee_org IS NOT NULL;
-CREATE INDEX ledger_owed ON ledger (at) WHERE review = 'owed';
 CREATE INDEX ledger_owed_by_caller ON ledger (caller, id) WHERE review = 'owed';
 
 -- What a call was asked to pay, or paid. `id` is its row in the ledger.

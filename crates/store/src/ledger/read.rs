@@ -109,10 +109,21 @@ impl<C: Connection> Db<C> {
         self.rows(query.bind(caller.as_str()).bind(i64::from(limit))).await
     }
 
-    /// The calls made before `at` whose reviews are still owed, oldest first.
-    pub async fn owed_before(&mut self, at: Timestamp, limit: u16) -> Result<Vec<Row>> {
-        let query = select!("review = 'owed' AND at < $1 ORDER BY at LIMIT $2");
-        self.rows(query.bind(at.0).bind(i64::from(limit))).await
+    /// Each caller's oldest call whose review is owed, if it was made by `at`. It steps from one
+    /// caller to the next in the index, so it costs the same however much each owes.
+    pub async fn oldest_owed(&mut self, at: Timestamp) -> Result<Vec<Row>> {
+        let query = select!(
+            "ledger.at <= $1 AND ledger.id IN (
+                 WITH RECURSIVE debtors (name) AS (
+                     SELECT min(caller) FROM ledger WHERE review = 'owed'
+                     UNION ALL
+                     SELECT (SELECT min(caller) FROM ledger WHERE review = 'owed' AND caller > name)
+                     FROM debtors WHERE name IS NOT NULL)
+                 SELECT (SELECT id FROM ledger WHERE review = 'owed' AND caller = name
+                         ORDER BY id LIMIT 1)
+                 FROM debtors)"
+        );
+        self.rows(query.bind(at.0)).await
     }
 
     /// The number of the last batch that came in from the journal.

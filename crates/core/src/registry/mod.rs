@@ -1,0 +1,13 @@
+//! The registry's requests and answers, in the shapes that the Aidress clients use.
+//!
+//! A field's comment is also its description in the OpenAPI document and in the MCP tools.
+
+mod answers;
+pub(crate) mod fields;
+mod requests;
+mod view;
+
+pub use answers::*;
+pub use fields::{Fields, Findings, InvalidField};
+pub use requests::*;
+pub use view::*;

@@ -1,0 +1,165 @@
+//! The OpenAPI document of the registry and the proxy. Its schemas come from the routes' own types.
+
+use agentcall_core::registry::{
+    ClaimToken, Fields, Filters, Handover, Import, Imported, IssuedOrgKey, NamedAgent, NewOrgKey,
+    NewReview, OrgView, Page, Registration, TrustObject, Withdrawal,
+};
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use super::extract::Json;
+use super::{Detail, Health};
+use crate::Relay;
+
+pub(super) fn routes() -> Router<Relay> {
+    let serve = async |State(relay): State<Relay>| Json(document(&relay.public_url.to_string()));
+    Router::new().route("/openapi.json", get(serve))
+}
+
+fn describe(api: &mut Api) {
+    use Needs::{Admin, Agent, Nothing, Owner, Reader};
+    type Agents = Vec<TrustObject>;
+
+    api.route("post /verify", Reader, "Look up an agent's trust")
+        .body::<NamedAgent>()
+        .answers::<TrustObject>(200, &[404]);
+    api.route("post /match", Reader, "Find agents, best first")
+        .body::<Filters>()
+        .answers::<Agents>(200, &[]);
+    api.route("get /registry", Reader, "List agents, most trusted first")
+        .query::<Page>()
+        .answers::<Agents>(200, &[]);
+    api.route("get /agent/{id}", Reader, "Look up an agent's trust and reviews")
+        .answers::<TrustObject>(200, &[404]);
+    api.route("post /import-agent", Reader, "Preview a registration from an A2A agent card")
+        .body::<Import>()
+        .answers::<Imported>(200, &[]);
+
+    api.route("post /register", Reader, "Register an endpoint agent")
+        .body::<Fields>()
+        .answers::<Registration>(201, &[403, 409]);
+    api.route("post /update", Agent, "Change an endpoint agent")
+        .body::<Fields>()
+        .answers::<TrustObject>(200, &[403, 404, 409]);
+    api.route("delete /agent/{id}", Agent, "Withdraw an endpoint agent for good")
+        .answers::<Withdrawal>(200, &[403, 404]);
+    api.route("post /rotate", Agent, "Ask for a new agent key")
+        .body::<NamedAgent>()
+        .answers::<Handover>(200, &[403, 404]);
+    api.route("get /rotate", Nothing, "Claim an agent key")
+        .query::<ClaimToken>()
+        .answers::<Handover>(200, &[]);
+    api.route("post /review", Agent, "Review a call that you made")
+        .body::<NewReview>()
+        .answers::<TrustObject>(200, &[403, 404]);
+
+    api.route("get /org/agents", Owner, "List an org's agents").answers::<Agents>(200, &[]);
+    api.route("get /org/whoami", Owner, "Name an org key's org").answers::<OrgView>(200, &[]);
+    api.route("post /org/create-key", Admin, "Make an org key, and the org if it is new")
+        .body::<NewOrgKey>()
+        .answers::<IssuedOrgKey>(201, &[403, 409]);
+    api.route("get /health", Nothing, "Check that the relay is ready").answers::<Health>(200, &[]);
+}
+
+fn document(base: &str) -> Value {
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut api = Api { paths: json!({}), schemas: settings.into_generator() };
+    describe(&mut api);
+    let header = |name, about| json!({ "type": "apiKey", "in": "header", "name": name, "description": about });
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "agentcall", "version": env!("CARGO_PKG_VERSION") },
+        "servers": [{ "url": base }],
+        "paths": api.paths,
+        "components": {
+            "schemas": api.schemas.take_definitions(true),
+            "securitySchemes": {
+                "bearer": { "type": "http", "scheme": "bearer", "description": "An agent key, an org key or the admin key" },
+                "org_key": header("X-API-KEY", "An org key"),
+                "signature": header("Signature", "RFC 9421 with Ed25519, beside Signature-Input and Content-Digest"),
+            },
+        },
+    })
+}
+
+struct Api {
+    paths: Value,
+    schemas: SchemaGenerator,
+}
+
+#[derive(Clone, Copy)]
+enum Needs {
+    Nothing,
+    /// Nothing, on a relay that is open to strangers.
+    Reader,
+    Agent,
+    Owner,
+    Admin,
+}
+
+struct Operation<'a> {
+    spec: &'a mut Value,
+    schemas: &'a mut SchemaGenerator,
+}
+
+impl Api {
+    fn route(&mut self, route: &str, needs: Needs, summary: &str) -> Operation<'_> {
+        let (method, path) = route.split_once(' ').expect("a method, then a path");
+        let schemes: &[_] = match needs {
+            Needs::Nothing => &[],
+            Needs::Reader | Needs::Agent => &["bearer", "org_key", "signature"],
+            Needs::Owner => &["bearer", "org_key"],
+            Needs::Admin => &["bearer"],
+        };
+        let mut security: Vec<_> = schemes.iter().map(|scheme| json!({ *scheme: [] })).collect();
+        security.extend(matches!(needs, Needs::Reader).then(|| json!({})));
+        let id = path.contains("{id}").then(|| {
+            json!({ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } })
+        });
+        let spec = &mut self.paths[path][method];
+        *spec =
+            json!({ "summary": summary, "security": security, "parameters": Vec::from_iter(id) });
+        Operation { spec, schemas: &mut self.schemas }
+    }
+}
+
+impl Operation<'_> {
+    fn body<T: JsonSchema>(mut self) -> Self {
+        self.spec["requestBody"] = json!({ "required": true, "content": self.content::<T>() });
+        self
+    }
+
+    fn query<T: JsonSchema>(self) -> Self {
+        let schema = T::json_schema(self.schemas).to_value();
+        let required = schema["required"].as_array().cloned().unwrap_or_default();
+        let fields =
+            schema["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+                let required = required.iter().any(|it| it == name);
+                json!({ "name": name, "in": "query", "required": required, "schema": schema })
+            });
+        self.spec["parameters"].as_array_mut().expect("`route` made it").extend(fields);
+        self
+    }
+
+    /// `refusals` are those beyond what any route can say of a key, a rate or a malformed request.
+    fn answers<T: JsonSchema>(mut self, status: u16, refusals: &[u16]) {
+        let detail = self.content::<Detail>();
+        let refusals = refusals.iter().chain(&[400, 401, 413, 422, 429]);
+        let refusals = refusals.map(|status| (*status, detail.clone()));
+        for (status, content) in [(status, self.content::<T>())].into_iter().chain(refusals) {
+            let reason = axum::http::StatusCode::from_u16(status).ok();
+            let description = reason.and_then(|status| status.canonical_reason());
+            self.spec["responses"][status.to_string()] =
+                json!({ "description": description, "content": content });
+        }
+    }
+
+    fn content<T: JsonSchema>(&mut self) -> Value {
+        json!({ "application/json": { "schema": self.schemas.subschema_for::<T>() } })
+    }
+}
