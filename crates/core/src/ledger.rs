@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 use crate::agent::AgentId;
-use crate::endpoint::Rail;
+use crate::endpoint::{self, Rail};
 use crate::id::TransactionId;
 use crate::job::Reason;
 use crate::name::Org;
@@ -68,23 +68,80 @@ impl Closing {
     }
 }
 
+/// A row as the API shows it. What tells of the call's end is null until it has one.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Transaction {
+    pub transaction_id: String,
+    pub created_at: String,
+    pub caller_agent_id: Option<String>,
+    pub receiver_agent_id: String,
+    pub protocol: Protocol,
+    pub method: Option<String>,
+    pub status_code: Option<u16>,
+    pub outcome: Option<Outcome>,
+    pub request_bytes: usize,
+    pub response_bytes: Option<usize>,
+    pub duration_ms: Option<u64>,
+    pub payment: Option<Payment>,
+    pub review: Reviewed,
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Reviewed {
+    pub state: Review,
+    pub score: Option<u8>,
+}
+
+impl From<Row> for Transaction {
+    fn from(row: Row) -> Self {
+        Self {
+            transaction_id: row.id.to_string(),
+            created_at: row.at.to_string(),
+            caller_agent_id: row.caller.map(|caller| caller.to_string()),
+            receiver_agent_id: row.callee.to_string(),
+            protocol: row.protocol,
+            method: row.method,
+            status_code: row.end.and_then(|end| end.status_code),
+            outcome: row.end.map(|end| end.outcome),
+            request_bytes: row.request_bytes,
+            response_bytes: row.end.map(|end| end.response_bytes),
+            duration_ms: row.end.map(|end| end.duration_ms),
+            payment: row.payment,
+            review: Reviewed { state: row.review, score: row.score },
+        }
+    }
+}
+
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
-        $(#[$doc])*
         #[derive(Clone, Copy, Debug, Eq, PartialEq, Deserialize, Serialize, JsonSchema, EnumString, IntoStaticStr)]
+        $(#[$doc])*
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
         pub enum $name { $($variants)* }
     };
 }
 
-words!(Protocol {
-    Sealed,
-    #[strum(serialize = "a2a")]
-    A2a,
-    Mcp,
-    Raw,
-});
+words!(
+    #[schemars(rename = "CallProtocol")]
+    Protocol {
+        Sealed,
+        #[strum(serialize = "a2a")]
+        A2a,
+        Mcp,
+        Raw,
+    }
+);
+
+impl From<endpoint::Protocol> for Protocol {
+    fn from(protocol: endpoint::Protocol) -> Self {
+        match protocol {
+            endpoint::Protocol::A2a => Self::A2a,
+            endpoint::Protocol::Mcp => Self::Mcp,
+            endpoint::Protocol::Raw => Self::Raw,
+        }
+    }
+}
 
 words!(Outcome {
     Completed,
@@ -105,6 +162,7 @@ words!(Outcome {
 
 words!(
     /// Where a row stands with its caller's review.
+    #[schemars(rename = "ReviewState")]
     Review {
         /// No work was done that could be judged.
         Barred,
@@ -117,7 +175,7 @@ words!(
 );
 
 /// What a target asked for, or what it was sent. Never the signed payment itself.
-#[derive(Clone, Debug, Eq, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Eq, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Payment {
     pub outcome: Settlement,
     pub rail: Rail,
@@ -130,6 +188,7 @@ pub struct Payment {
     /// The receipt's name for the transfer.
     pub transaction: Option<String>,
     /// The call whose 402 this answers.
+    #[schemars(with = "Option<String>")]
     pub call_ref: Option<TransactionId>,
     /// The terms are not among those that the agent lists.
     pub price_mismatch: bool,

@@ -23,6 +23,8 @@ pub struct Observed {
     pub p50_ms: Option<u64>,
     pub p95_ms: Option<u64>,
     pub callers: u64,
+    #[serde(skip)]
+    pub last_call: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +53,7 @@ impl Observed {
             p50_ms: percentile(50),
             p95_ms: percentile(95),
             callers,
+            last_call: None,
         }
     }
 }
@@ -60,8 +63,8 @@ impl Observed {
 pub struct Tally<'a> {
     /// By callee, day and band.
     pub calls: BTreeMap<(&'a AgentId, i64, u64), Count>,
-    /// The last day on which each callee heard from each caller.
-    pub callers: BTreeMap<(&'a AgentId, &'a AgentId), i64>,
+    /// When each callee was last called by each caller.
+    pub callers: BTreeMap<(&'a AgentId, &'a AgentId), Timestamp>,
 }
 
 impl<'a> Tally<'a> {
@@ -84,17 +87,17 @@ impl<'a> Tally<'a> {
         count.successes += u64::from(success);
         if let Some(caller) = caller {
             let last = self.callers.entry((callee, caller)).or_default();
-            *last = day(at).max(*last);
+            *last = at.max(*last);
         }
     }
 }
 
-/// The oldest day that counts at `now`.
-pub fn first_day(now: Timestamp) -> i64 {
-    day(now) - WINDOW_DAYS + 1
+/// The start of the oldest day that counts at `now`.
+pub fn window_start(now: Timestamp) -> Timestamp {
+    Timestamp((day(now) - WINDOW_DAYS + 1) * DAY_MS)
 }
 
-fn day(at: Timestamp) -> i64 {
+pub fn day(at: Timestamp) -> i64 {
     at.0.div_euclid(DAY_MS)
 }
 
@@ -133,6 +136,7 @@ mod tests {
             p50_ms: Some(3),
             p95_ms: Some(12),
             callers: 1,
+            last_call: None,
         };
         assert_eq!(Observed::of(&bands, tally.callers.len() as u64), expected);
         assert_eq!(Observed::of(&[], 0), Observed::default());

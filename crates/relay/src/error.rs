@@ -1,6 +1,8 @@
 //! Why an operation was refused.
 
 use agentcall_core::failure::{Code, Failure};
+use agentcall_core::id::TransactionId;
+use agentcall_core::proxy::Unfit;
 use agentcall_core::registry::InvalidField;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -31,6 +33,13 @@ pub(crate) enum Error {
         "the relay cannot write its ledger, so it forwards nothing; its disk may be full, tell its operator"
     )]
     Ledger,
+    #[error(
+        "the call was forwarded, but the relay could not log it and so withholds the answer; tell its operator"
+    )]
+    Unlogged,
+    /// A call's target gave no usable answer.
+    #[error("{detail}")]
+    Target { status: u16, detail: String, transaction: TransactionId },
 }
 
 impl Error {
@@ -46,6 +55,11 @@ impl Error {
         Self::Unreadable { status: 400, detail: detail.into() }
     }
 
+    pub(crate) fn too_large(what: &str, limit: usize) -> Self {
+        let detail = format!("{what} is over the limit of {} MiB; send less", limit >> 20);
+        Failure::new(Code::MessageTooLarge, detail).into()
+    }
+
     pub(crate) fn status(&self) -> u16 {
         match self {
             Self::Call(failure) => failure.code.class().status,
@@ -53,8 +67,8 @@ impl Error {
             Self::NotFound(_) => 404,
             Self::Conflict(_) => 409,
             Self::Invalid(_) => 422,
-            Self::Unreadable { status, .. } => *status,
-            Self::Store | Self::Ledger => 500,
+            Self::Unreadable { status, .. } | Self::Target { status, .. } => *status,
+            Self::Store | Self::Ledger | Self::Unlogged => 500,
         }
     }
 }
@@ -66,6 +80,12 @@ impl From<InvalidField> for Error {
             "public_key" => Self::bad_request(error.to_string()),
             _ => Self::Invalid(error.to_string()),
         }
+    }
+}
+
+impl From<Unfit> for Error {
+    fn from(Unfit(why): Unfit) -> Self {
+        Self::Invalid(why)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod calls;
 mod change;
+mod connection;
 mod data;
 mod directory;
 mod error;
@@ -14,6 +15,7 @@ mod ledger;
 mod limits;
 mod ops;
 mod outbound;
+mod proxy;
 mod server;
 mod vault;
 
@@ -41,6 +43,7 @@ use crate::ledger::Ledger;
 use crate::limits::Limits;
 use crate::ops::{PublishedKeys, Warnings};
 use crate::outbound::Outbound;
+use crate::proxy::Sessions;
 use crate::vault::Vault;
 
 pub struct Config {
@@ -80,6 +83,7 @@ struct Shared {
     outbound: Outbound,
     openness: Openness,
     published_keys: PublishedKeys,
+    sessions: Sessions,
     vault: Vault,
     warnings: Warnings,
 }
@@ -132,6 +136,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         limits: Limits::new(config.rate_limits),
         openness: config.openness,
         published_keys: PublishedKeys::default(),
+        sessions: Sessions::default(),
         vault: Vault::new(data.vault_key()?),
         warnings: Warnings::default(),
     }));

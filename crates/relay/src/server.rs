@@ -18,6 +18,8 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
+use crate::connection::Connection;
+
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Accepted = (TcpStream, SocketAddr);
@@ -59,7 +61,7 @@ fn spawn_worker(router: Router) -> io::Result<mpsc::UnboundedSender<Accepted>> {
 
 async fn serve_connection((stream, peer): Accepted, router: Router) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
-    let io = TokioIo::new(tokio::net::TcpStream::from_std(stream)?);
+    let io = TokioIo::new(Connection::new(tokio::net::TcpStream::from_std(stream)?));
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request| {
         request.extensions_mut().insert(ConnectInfo(peer));

@@ -14,6 +14,7 @@ mod observed;
 mod orgs;
 mod reviews;
 mod row;
+mod sessions;
 mod sqlite;
 
 use std::ops::{Deref, DerefMut};

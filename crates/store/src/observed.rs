@@ -1,5 +1,6 @@
 use agentcall_core::agent::AgentId;
-use agentcall_core::observed::{Count, Observed, Tally};
+use agentcall_core::observed::{Count, Observed, Tally, day};
+use agentcall_core::time::Timestamp;
 
 use crate::bulk::Bulk;
 use crate::row::{Columns, to_number};
@@ -13,34 +14,36 @@ const ADD_CALLS: Bulk = Bulk {
                 successes = observed_calls.successes + excluded.successes",
 };
 const ADD_CALLERS: Bulk = Bulk {
-    before: "INSERT INTO observed_callers (callee, caller, last_day)",
+    before: "INSERT INTO observed_callers (callee, caller, last_at)",
     columns: 3,
-    after: "ON CONFLICT (callee, caller) DO UPDATE SET last_day = excluded.last_day
-            WHERE observed_callers.last_day < excluded.last_day",
+    after: "ON CONFLICT (callee, caller) DO UPDATE SET last_at = excluded.last_at
+            WHERE observed_callers.last_at < excluded.last_at",
 };
 
 impl<C: Connection> Db<C> {
-    pub async fn observed(&mut self, callee: &AgentId, first_day: i64) -> Result<Observed> {
+    pub async fn observed(&mut self, callee: &AgentId, since: Timestamp) -> Result<Observed> {
         let sql = "SELECT band, CAST(SUM(calls) AS BIGINT) AS calls,
                           CAST(SUM(successes) AS BIGINT) AS successes,
                           (SELECT COUNT(*) FROM observed_callers
-                           WHERE callee = $1 AND last_day >= $2) AS callers
+                           WHERE callee = $1 AND last_at >= $3) AS callers,
+                          (SELECT MAX(last_at) FROM observed_callers WHERE callee = $1) AS last_at
                    FROM observed_calls WHERE callee = $1 AND day >= $2 GROUP BY band ORDER BY band";
-        let query = sqlx::query(sql).bind(callee.as_str()).bind(first_day);
-        let (mut bands, mut callers) = (Vec::new(), 0);
+        let query = sqlx::query(sql).bind(callee.as_str()).bind(day(since)).bind(since.0);
+        let (mut bands, mut callers, mut last_call) = (Vec::new(), 0, None);
         for row in query.fetch_all(&mut *self.0).await? {
             let count = Count { calls: row.number("calls")?, successes: row.number("successes")? };
             bands.push((row.number("band")?, count));
             callers = row.number("callers")?;
+            last_call = row.optional_time("last_at")?;
         }
-        Ok(Observed::of(&bands, callers))
+        Ok(Observed { last_call, ..Observed::of(&bands, callers) })
     }
 
-    /// The agents that have been called since the start of `first_day`.
-    pub async fn observed_agents(&mut self, first_day: i64) -> Result<Vec<AgentId>> {
+    /// The agents that have been called since the start of the day of `since`.
+    pub async fn observed_agents(&mut self, since: Timestamp) -> Result<Vec<AgentId>> {
         let sql = "SELECT DISTINCT callee FROM observed_calls WHERE day >= $1";
         let ids: Vec<String> =
-            sqlx::query_scalar(sql).bind(first_day).fetch_all(&mut *self.0).await?;
+            sqlx::query_scalar(sql).bind(day(since)).fetch_all(&mut *self.0).await?;
         Ok(ids.iter().map(|id| AgentId::stored(id)).collect())
     }
 }
@@ -54,8 +57,8 @@ impl Tx {
         })
         .await?;
         let callers = Vec::from_iter(tally.callers);
-        self.bulk(&ADD_CALLERS, &callers, |query, ((callee, caller), day)| {
-            query.bind(callee.as_str()).bind(caller.as_str()).bind(day)
+        self.bulk(&ADD_CALLERS, &callers, |query, ((callee, caller), at)| {
+            query.bind(callee.as_str()).bind(caller.as_str()).bind(at.0)
         })
         .await?;
         Ok(())

@@ -9,8 +9,7 @@ use agentcall_core::wire::{self, CallEvent};
 use agentcall_host::socket::{Role, Socket};
 use axum::Router;
 use axum::body::Body;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -18,6 +17,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
+use super::body;
 use super::extract::{Json, Path, unreadable};
 use crate::Relay;
 use crate::calls::Watch;
@@ -27,7 +27,7 @@ use crate::ops::Caller;
 pub(super) fn routes() -> Router<Relay> {
     Router::new()
         .route("/v1/listen", get(listen))
-        .route("/v1/calls", post(call).layer(DefaultBodyLimit::max(REQUEST_FRAME_BYTES)))
+        .route("/v1/calls", post(call))
         .route("/v1/lines/{org}/{handle}/calls", get(jobs))
         .route("/v1/lines/{org}/{handle}/calls/{id}", get(follow).delete(follow))
 }
@@ -52,17 +52,8 @@ async fn listen(
     Ok(response)
 }
 
-async fn call(
-    State(relay): State<Relay>,
-    caller: Caller,
-    body: std::result::Result<Bytes, BytesRejection>,
-) -> Result<Watch> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            Failure::new(Code::MessageTooLarge, "the request is over the relay's limit")
-        }
-        _ => Failure::new(Code::ProtocolError, rejection.body_text()),
-    })?;
+async fn call(State(relay): State<Relay>, caller: Caller, body: Body) -> Result<Watch> {
+    let body = body::read(body, REQUEST_FRAME_BYTES, &relay.clock).await?;
     let request = wire::decode(&body)
         .map_err(|error| Failure::new(Code::ProtocolError, error.to_string()))?;
     drop(body);

@@ -5,10 +5,10 @@ use agentcall_core::http_signature::Message;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, header};
-use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::extract::{Client, unreadable};
+use super::body;
+use super::extract::Client;
 use crate::Relay;
 use crate::error::{Error, Result};
 
@@ -86,11 +86,7 @@ impl<T: DeserializeOwned> FromRequest<Relay> for Sent<T> {
 
     async fn from_request(request: Request, relay: &Relay) -> Result<Self> {
         let (parts, body) = request.into_parts();
-        let body = Bytes::from_request(Request::new(body), relay).await;
-        let body = body.map_err(|it| unreadable(it.status(), it.body_text()))?;
-        let requester = relay.identify(&parts, &body).await?;
-        let json =
-            axum::Json::from_bytes(&body).map_err(|it| unreadable(it.status(), it.body_text()))?;
-        Ok(Self(requester, json.0))
+        let body = body::read(body, body::USUAL_BYTES, &relay.clock).await?;
+        Ok(Self(relay.identify(&parts, &body).await?, body::parse(&body)?))
     }
 }

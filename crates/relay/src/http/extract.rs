@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::body;
 use crate::Relay;
 use crate::error::{Error, Result};
 use crate::ops::Caller;
@@ -70,9 +71,8 @@ impl<T: DeserializeOwned> FromRequest<Relay> for Json<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, relay: &Relay) -> Result<Self> {
-        let json = axum::Json::from_request(request, relay).await;
-        json.map(|json| Self(json.0))
-            .map_err(|rejection| unreadable(rejection.status(), rejection.body_text()))
+        let body = body::read(request.into_body(), body::USUAL_BYTES, &relay.clock).await?;
+        body::parse(&body).map(Self)
     }
 }
 

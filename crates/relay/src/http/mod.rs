@@ -1,14 +1,17 @@
 //! The HTTP front end. A handler extracts, makes one call and shapes the answer.
 
+mod body;
 mod calls;
 mod credentials;
 mod extract;
 mod lines;
 mod openapi;
 mod orgs;
+mod proxy;
 mod registry;
 
 use agentcall_core::failure::Failure;
+use agentcall_core::proxy::headers::TRANSACTION;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -29,6 +32,7 @@ pub(crate) fn router(relay: Relay) -> Router {
         .merge(calls::routes())
         .merge(registry::routes())
         .merge(openapi::routes())
+        .merge(proxy::routes())
         .fallback(async || Error::NotFound("there is no such route".to_owned()))
         .method_not_allowed_fallback(async || Error::Unreadable {
             status: 405,
@@ -62,6 +66,10 @@ impl IntoResponse for Error {
                 (status, [(header::RETRY_AFTER, seconds)], Json(failure)).into_response()
             }
             Self::Call(failure) => (status, Json(failure)).into_response(),
+            Self::Target { detail, transaction, .. } => {
+                let id = [(TRANSACTION, transaction.to_string())];
+                (status, id, Json(Detail { detail })).into_response()
+            }
             other => (status, Json(Detail { detail: other.to_string() })).into_response(),
         }
     }

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use agentcall_core::agent::AgentId;
-use agentcall_core::observed::{Observed, first_day};
+use agentcall_core::observed::{Observed, window_start};
+use agentcall_core::time::Timestamp;
 use agentcall_host::Clock;
 use agentcall_store::Store;
 use parking_lot::{Mutex, RwLock};
@@ -44,23 +45,23 @@ impl Observer {
     pub(super) async fn refresh_forever(&self) {
         let mut window = None;
         loop {
-            let (started, first_day) = (Instant::now(), first_day(self.clock.now()));
-            let moved = window != Some(first_day);
+            let (started, since) = (Instant::now(), window_start(self.clock.now()));
+            let moved = window != Some(since);
             // A failure is logged where it becomes an `Error`, and the next round does everything.
-            window = self.refresh(first_day, moved).await.ok().map(|()| first_day);
+            window = self.refresh(since, moved).await.ok().map(|()| since);
             tokio::time::sleep(if moved { PAUSE } else { PAUSE.max(started.elapsed() * REST) })
                 .await;
         }
     }
 
-    async fn refresh(&self, first_day: i64, window_moved: bool) -> Result<()> {
+    async fn refresh(&self, since: Timestamp, window_moved: bool) -> Result<()> {
         let mut stale = std::mem::take(&mut *self.stale.lock());
         if window_moved {
             stale.extend(self.figures.read().keys().cloned());
-            stale.extend(self.store.read().await?.observed_agents(first_day).await?);
+            stale.extend(self.store.read().await?.observed_agents(since).await?);
         }
         for agent in stale {
-            let observed = self.store.read().await?.observed(&agent, first_day).await?;
+            let observed = self.store.read().await?.observed(&agent, since).await?;
             match observed.calls {
                 0 => self.figures.write().remove(&agent),
                 _ => self.figures.write().insert(agent, observed),

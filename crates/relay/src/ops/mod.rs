@@ -12,7 +12,9 @@ mod orgs;
 mod reminders;
 mod reviews;
 mod signatures;
+mod transactions;
 
 pub(crate) use auth::{Caller, require_agent, require_key};
 pub(crate) use reminders::Warnings;
 pub(crate) use signatures::PublishedKeys;
+pub(crate) use transactions::Page;

@@ -51,6 +51,10 @@ pub(crate) enum Fault {
     Status(StatusCode),
     #[error("its answer is not {0}")]
     Unexpected(&'static str),
+    #[error(
+        "it waits for a reply to its own {0:?}; call with `Accept: text/event-stream` to get such requests as they come"
+    )]
+    Asks(String),
 }
 
 impl Outbound {

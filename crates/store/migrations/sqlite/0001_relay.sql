@@ -122,11 +122,17 @@ CREATE TABLE observed_calls (
 ) WITHOUT ROWID;
 
 CREATE TABLE observed_callers (
-    callee   TEXT NOT NULL,
-    caller   TEXT NOT NULL,
-    last_day BIGINT NOT NULL,
+    callee  TEXT NOT NULL,
+    caller  TEXT NOT NULL,
+    last_at BIGINT NOT NULL,
     PRIMARY KEY (callee, caller)
 ) WITHOUT ROWID;
+
+CREATE TABLE mcp_sessions (
+    digest    BLOB PRIMARY KEY,
+    opened_at BIGINT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX mcp_sessions_by_age ON mcp_sessions (opened_at);
 
 -- `due_at` is when time alone next acts on the job: a lease lapses, it expires, its ciphertext is
 -- erased, or its row is deleted.

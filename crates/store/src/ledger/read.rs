@@ -43,14 +43,14 @@ impl<C: Connection> Db<C> {
         Ok(self.rows(select!("ledger.id = $1").bind(id.0.to_vec())).await?.pop())
     }
 
-    /// The calls that `party` made or received, newest first.
+    /// The calls that any of `parties` made or received, newest first.
     pub async fn transactions(
         &mut self,
-        party: Party<'_>,
+        parties: &[Party<'_>],
         before: Option<TransactionId>,
         limit: u16,
     ) -> Result<Vec<Row>> {
-        let sides = match party {
+        let sides = |party: &Party<'_>| match party {
             Party::Everyone => vec![select!("ledger.id < $1 ORDER BY ledger.id DESC LIMIT $2")],
             Party::Org(org) => {
                 vec![page!("caller_org").bind(org.as_str()), page!("callee_org").bind(org.as_str())]
@@ -60,7 +60,7 @@ impl<C: Connection> Db<C> {
             }
         };
         let mut rows = Vec::new();
-        for side in sides {
+        for side in Vec::from_iter(parties.iter().flat_map(sides)) {
             let side = side.bind(before.unwrap_or(AFTER_ALL).0.to_vec()).bind(i64::from(limit));
             rows.extend(self.rows(side).await?);
         }

@@ -1,0 +1,112 @@
+//! An MCP message goes on as it is, with the headers that its revision asks for.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use http::header::ACCEPT;
+use http::{HeaderName, HeaderValue};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::headers::{JSON, MCP_VERSION};
+use super::{Exchange, Outgoing, Unfit, payment};
+use crate::json::{Node, Object};
+
+const LONGEST_NAME: usize = 2_048;
+const LONGEST_LABEL: usize = 64;
+
+pub(super) fn outgoing(json: &RawValue) -> Result<Outgoing, Unfit> {
+    let unfit = |why: &str| {
+        Unfit(format!(
+            "this agent speaks MCP, so `message` must be one JSON-RPC 2.0 message, but {why}"
+        ))
+    };
+    let mut message = Object::parse(json, &["params", "_meta"])
+        .map_err(|cause| unfit(&format!("it could not be read ({cause})")))?;
+    let text = |fields: &Object<'_>, key| fields.get(key)?.text().map(String::from);
+    if text(&message, "jsonrpc").as_deref() != Some("2.0") {
+        return Err(unfit("it lacks \"jsonrpc\": \"2.0\""));
+    }
+    let method = text(&message, "method");
+    let id = message.get("id").and_then(Node::raw).map(|id| id.get().to_owned());
+    let is_response = message.get("result").or(message.get("error")).is_some();
+    let exchange = match (method.as_deref(), id) {
+        (Some("initialize"), Some(id)) => Exchange::McpOpening(id),
+        (Some(_), Some(id)) => Exchange::Mcp(id),
+        (Some(method), None) if method.starts_with("notifications/") => Exchange::McpNotice,
+        (Some(_), None) => return Err(unfit("it has no id")),
+        (None, Some(_)) if is_response => Exchange::McpNotice,
+        (None, _) => return Err(unfit("it has no method")),
+    };
+
+    let mut outgoing = Outgoing::post(Bytes::copy_from_slice(json.get().as_bytes()), JSON);
+    let headers = &mut outgoing.headers;
+    headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    let mut params = message.take_object("params").unwrap_or_default();
+    let meta = params.take_object("_meta").unwrap_or_default();
+    // Only the stateless revision puts its version here, and only it wants the rest repeated.
+    if let Some((version, method)) =
+        text(&meta, "io.modelcontextprotocol/protocolVersion").zip(method.as_deref())
+    {
+        headers.insert(MCP_VERSION, header(&version)?);
+        headers.insert("mcp-method", header(method)?);
+        let name = match method {
+            "tools/call" | "prompts/get" => text(&params, "name"),
+            "resources/read" => text(&params, "uri"),
+            _ => None,
+        };
+        if let Some(name) = name {
+            headers.insert("mcp-name", header(&name)?);
+        }
+    }
+    let label = method.as_deref().unwrap_or("response").chars().filter(char::is_ascii_graphic);
+    let payment = meta.get("x402/payment").and_then(Node::raw);
+    Ok(Outgoing {
+        exchange,
+        label: label.take(LONGEST_LABEL).collect(),
+        payment: payment.map(|signed| payment::offered(signed.get().as_bytes())),
+        ..outgoing
+    })
+}
+
+/// The header that names the revision which an answer to `initialize` chose.
+pub(super) fn negotiated(answer: &[u8]) -> Option<(HeaderName, HeaderValue)> {
+    #[derive(Deserialize)]
+    struct Answer {
+        result: Chosen,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Chosen {
+        protocol_version: String,
+    }
+    let answer: Answer = serde_json::from_slice(answer).ok()?;
+    Some((MCP_VERSION, header(&answer.result.protocol_version).ok()?))
+}
+
+fn header(text: &str) -> Result<HeaderValue, Unfit> {
+    if text.len() > LONGEST_NAME {
+        return Err(Unfit(format!("an MCP method, name or URI is at most {LONGEST_NAME} bytes")));
+    }
+    let is_fit = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        && text.trim() == text
+        && !text.starts_with("=?base64?");
+    let text = if is_fit {
+        text.to_owned()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    };
+    Ok(text.try_into().expect("it is printable ASCII"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_unfit_for_a_header_is_encoded() {
+        assert_eq!(header("file:///a b").unwrap(), "file:///a b");
+        assert_eq!(header("é\n").unwrap(), "=?base64?w6kK?=");
+        assert_eq!(header("=?base64?YQ==?=").unwrap(), "=?base64?PT9iYXNlNjQ/WVE9PT89?=");
+    }
+}

@@ -1,0 +1,150 @@
+//! How a call went. A2A and MCP send their errors with HTTP 200, so the body decides.
+
+use std::borrow::Cow;
+
+use http::StatusCode;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::Exchange;
+use crate::json;
+use crate::ledger::Outcome;
+
+/// The few fields of a JSON-RPC message that the relay reads.
+#[derive(Debug, Default, Deserialize)]
+pub struct Rpc<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: Option<Cow<'a, str>>,
+    error: Option<IgnoredAny>,
+    #[serde(borrow)]
+    result: Option<Work<'a>>,
+}
+
+/// A result, or a task or an update inside one.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Work<'a> {
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+    #[serde(borrow, alias = "statusUpdate")]
+    task: Option<Box<Work<'a>>>,
+    is_error: Option<bool>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    #[serde(borrow, rename = "_meta")]
+    meta: Option<Meta<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Meta<'a> {
+    #[serde(borrow, rename = "x402/payment-response")]
+    receipt: Option<&'a RawValue>,
+}
+
+impl<'a> Rpc<'a> {
+    /// `None` unless `text` is JSON in about that shape.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
+    /// Whether it is the answer to the request whose id has the text `asked`. An error with no id
+    /// is about a request that could not be read.
+    pub fn answers(&self, asked: &str) -> bool {
+        let is_same = |id: &str| {
+            id == asked || json::text(id).is_some_and(|id| Some(id) == json::text(asked))
+        };
+        self.method.is_none() && self.id.map_or(self.error.is_some(), |id| is_same(id.get()))
+    }
+
+    /// The method of a server's own request, on which its answer waits.
+    pub fn question(&self) -> Option<&str> {
+        self.method.as_deref().filter(|method| self.id.is_some() && *method != "ping")
+    }
+
+    pub fn reports_failure(&self) -> bool {
+        self.error.is_some() || self.result.as_ref().is_some_and(Work::has_failed)
+    }
+
+    /// What a failed MCP tool says in a structured way, which for a paid one is its terms.
+    pub fn tool_error(&self) -> Option<&'a RawValue> {
+        self.result.as_ref().filter(|work| work.is_error == Some(true))?.structured_content
+    }
+
+    /// A paid MCP tool's receipt.
+    pub fn receipt(&self) -> Option<&'a RawValue> {
+        self.result.as_ref()?.meta.as_ref()?.receipt
+    }
+}
+
+impl Work<'_> {
+    fn has_failed(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Status<'a> {
+            state: &'a str,
+        }
+        let status = self.status.and_then(|it| serde_json::from_str::<Status<'_>>(it.get()).ok());
+        let failures = ["failed", "rejected", "TASK_STATE_FAILED", "TASK_STATE_REJECTED"];
+        self.is_error == Some(true)
+            || status.is_some_and(|status| failures.contains(&status.state))
+            || self.task.as_ref().is_some_and(|task| task.has_failed())
+    }
+}
+
+impl Exchange {
+    /// `rpc` is the whole answer, if it could be read as one.
+    pub fn outcome(&self, status: StatusCode, rpc: Option<&Rpc<'_>>) -> Outcome {
+        let has_result = rpc.is_some_and(|rpc| rpc.result.is_some() && !rpc.reports_failure());
+        match self {
+            _ if status == StatusCode::PAYMENT_REQUIRED => Outcome::PaymentRequired,
+            _ if !status.is_success() => Outcome::Failed,
+            Self::Plain => Outcome::Completed,
+            Self::McpNotice => Outcome::Acknowledged,
+            _ if !has_result => Outcome::Failed,
+            Self::McpOpening(_) => Outcome::Acknowledged,
+            Self::A2a(_) | Self::Mcp(_) => Outcome::Completed,
+        }
+    }
+
+    /// The text of the id that the answer will carry, for MCP.
+    pub fn awaited_id(&self) -> Option<&str> {
+        match self {
+            Self::Mcp(id) | Self::McpOpening(id) => Some(id),
+            Self::Plain | Self::A2a(_) | Self::McpNotice => None,
+        }
+    }
+
+    pub fn asks_for_work(&self) -> bool {
+        !matches!(self, Self::McpOpening(_) | Self::McpNotice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::a2a::Method;
+
+    #[test]
+    fn an_error_under_200_is_a_failure() {
+        let judge =
+            |body| Exchange::A2a(Method::Send).outcome(StatusCode::OK, Rpc::parse(body).as_ref());
+        for body in [
+            r#"{"error": {"code": -32601}}"#,
+            r#"{"result": {"kind": "task", "status": {"state": "failed"}}}"#,
+            r#"{"result": {"task": {"status": {"state": "TASK_STATE_REJECTED"}}}}"#,
+            r#"{"result": {"statusUpdate": {"status": {"state": "TASK_STATE_FAILED"}}}}"#,
+            r#"{"result": {"isError": true}}"#,
+            r#"{"hello": 1}"#,
+            "<html>",
+        ] {
+            assert_eq!(judge(body), Outcome::Failed, "{body}");
+        }
+        for body in [
+            r#"{"result": {"status": {"state": "input-required"}}, "error": null}"#,
+            r#"{"result": {"status": "working", "structuredContent": {"state": "failed"}}}"#,
+        ] {
+            assert_eq!(judge(body), Outcome::Completed, "{body}");
+        }
+    }
+}

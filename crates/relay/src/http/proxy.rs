@@ -1,0 +1,81 @@
+use agentcall_core::access::Requester;
+use agentcall_core::ledger::Transaction;
+use agentcall_core::proxy::{MESSAGE_BYTES, REQUEST_BYTES};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::routing::{get, post};
+use serde::Deserialize;
+
+use super::body;
+use super::extract::{Json, Path, Query};
+use crate::Relay;
+use crate::error::Result;
+use crate::ops::{Page, require_agent};
+use crate::proxy::Answer;
+
+pub(super) fn routes() -> Router<Relay> {
+    Router::new()
+        .route("/call", post(call))
+        .route("/pay/{agent_id}", get(pay).post(pay))
+        .route("/transactions", get(transactions))
+        .route("/transactions/{id}", get(transaction))
+        .route("/org/payments", get(payments))
+}
+
+async fn call(State(relay): State<Relay>, request: Request) -> Result<Answer> {
+    let (parts, body) = request.into_parts();
+    // A signature covers the body. Without one, a stranger is refused before any of it is held.
+    let mut by_key = None;
+    if !parts.headers.contains_key("signature") {
+        require_agent(by_key.insert(relay.identify(&parts, &[]).await?), None)?;
+    }
+    let body = body::read(body, REQUEST_BYTES, &relay.clock).await?;
+    let requester = match by_key {
+        Some(requester) => requester,
+        None => relay.identify(&parts, &body).await?,
+    };
+    require_agent(&requester, None)?;
+    relay.proxy_call(&requester, body::parse(&body)?, &parts.headers).await
+}
+
+#[derive(Deserialize)]
+struct Paying {
+    call_ref: Option<String>,
+}
+
+async fn pay(
+    State(relay): State<Relay>,
+    requester: Requester,
+    Path(agent_id): Path<String>,
+    Query(Paying { call_ref }): Query<Paying>,
+    request: Request,
+) -> Result<Answer> {
+    let payer = relay.payer(&requester, &agent_id, call_ref.as_deref()).await?;
+    let (parts, body) = request.into_parts();
+    let body = body::read(body, MESSAGE_BYTES, &relay.clock).await?;
+    relay.pay(payer, Request::from_parts(parts, body)).await
+}
+
+async fn transactions(
+    State(relay): State<Relay>,
+    requester: Requester,
+    Query(page): Query<Page>,
+) -> Result<Json<Vec<Transaction>>> {
+    relay.transactions(&requester, page).await.map(Json)
+}
+
+async fn transaction(
+    State(relay): State<Relay>,
+    requester: Requester,
+    Path(id): Path<String>,
+) -> Result<Json<Transaction>> {
+    relay.transaction(&requester, &id).await.map(Json)
+}
+
+async fn payments(
+    State(relay): State<Relay>,
+    requester: Requester,
+    Query(page): Query<Page>,
+) -> Result<Json<Vec<Transaction>>> {
+    relay.payments(&requester, page).await.map(Json)
+}

@@ -1,0 +1,151 @@
+//! What goes back to the caller.
+
+use agentcall_core::json;
+use agentcall_core::ledger::Payment;
+use agentcall_core::proxy::Withheld;
+use agentcall_core::proxy::answer::{self, CallResult, HowToPay, outer_status, unrepeatable};
+use agentcall_core::proxy::headers::{self, JSON, MCP_SESSION, TRANSACTION};
+use agentcall_core::review::Terms;
+use agentcall_core::wire::RelayUrl;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use hyper::header::{self, HeaderValue};
+use hyper::http::response;
+use hyper::{HeaderMap, StatusCode};
+
+use super::Passage;
+use crate::error::{Error, Result};
+
+pub(crate) struct Answer {
+    status: StatusCode,
+    headers: HeaderMap,
+    content: Content,
+}
+
+pub(super) enum Content {
+    /// `is_json` if it has been parsed as such already.
+    Whole {
+        body: Bytes,
+        is_json: bool,
+    },
+    Stream(Body),
+}
+
+/// A target's answer, which the ledger knows of.
+pub(super) struct Forwarded {
+    pub(super) passage: Passage,
+    pub(super) head: response::Parts,
+    pub(super) content: Content,
+    /// Absent for an anonymous caller.
+    pub(super) terms: Option<Terms>,
+    /// What a call that carried no payment was asked to pay.
+    pub(super) quote: Option<Payment>,
+    pub(super) is_transaction: bool,
+}
+
+impl Forwarded {
+    /// In `/call`'s JSON, unless it is a stream.
+    pub(super) fn wrapped(self, relay: &RelayUrl) -> Answer {
+        let Content::Whole { body, is_json } = &self.content else { return self.bare() };
+        let (Passage { stamp, target, .. }, head) = (&self.passage, &self.head);
+        let agent_id = target.agent.id.as_str();
+        let body = answer::Body::of(body, *is_json);
+        let how_to_pay = |quote| {
+            HowToPay::new(
+                quote,
+                &head.headers,
+                format!("{relay}/pay/{agent_id}?call_ref={}", stamp.id),
+            )
+        };
+        let result = CallResult {
+            agent_id,
+            status_code: head.status.as_u16(),
+            response_headers: answer::returned_headers(&head.headers),
+            transaction_id: self.is_transaction.then_some(stamp.text.as_str()),
+            review_reminder: self.terms.as_ref().map(Terms::to_string).unwrap_or_default(),
+            mcp_session_id: head.headers.get(MCP_SESSION).and_then(|id| id.to_str().ok()),
+            payment: self.quote.as_ref().map(how_to_pay),
+            detail: unrepeatable(head.status),
+            body,
+            body_encoding: body.encoding(),
+        };
+        let mut answer = Answer::json(outer_status(head.status), result.to_json());
+        answer.headers.extend(self.is_transaction.then(|| (TRANSACTION, stamp.header())));
+        answer
+    }
+
+    /// As the target gave it, with only the headers that may go back.
+    pub(super) fn bare(self) -> Answer {
+        let Self { passage: Passage { stamp, .. }, head, content, is_transaction, .. } = self;
+        let mut answer = match unrepeatable(head.status) {
+            // The receipt still goes back, in the headers.
+            Some(_) => Answer::new(StatusCode::BAD_GATEWAY, content),
+            None => Answer::new(head.status, content),
+        };
+        for (name, value) in &head.headers {
+            if headers::may_return(name) || name == MCP_SESSION {
+                answer.headers.append(name, value.clone());
+            }
+        }
+        answer.headers.extend(is_transaction.then(|| (TRANSACTION, stamp.header())));
+        // A stranger's page must not run on the relay's origin, nor nginx hold events back.
+        for (name, value) in [
+            ("content-security-policy", "sandbox"),
+            ("x-content-type-options", "nosniff"),
+            ("x-accel-buffering", "no"),
+        ] {
+            answer.headers.insert(name, HeaderValue::from_static(value));
+        }
+        answer
+    }
+}
+
+impl Answer {
+    fn new(status: StatusCode, content: Content) -> Self {
+        let mut headers = HeaderMap::with_capacity(6);
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        Self { status, headers, content }
+    }
+
+    fn json(status: StatusCode, body: Bytes) -> Self {
+        let mut answer = Self::new(status, Content::Whole { body, is_json: true });
+        answer.headers.insert(header::CONTENT_TYPE, JSON);
+        answer
+    }
+
+    /// The status and the JSON, for a front end that carries no streams.
+    pub(crate) fn into_json(self) -> Result<(StatusCode, Bytes)> {
+        match self.content {
+            Content::Whole { body, .. } => Ok((self.status, body)),
+            Content::Stream(_) => {
+                Err(Error::Invalid("a stream can be read only over HTTP, from /call".to_owned()))
+            }
+        }
+    }
+}
+
+/// A clash has a body of its own; any other refusal is an error like the rest.
+impl TryFrom<Withheld> for Answer {
+    type Error = Error;
+
+    fn try_from(withheld: Withheld) -> Result<Self> {
+        match withheld {
+            Withheld::Unfit(unfit) => Err(unfit.into()),
+            Withheld::Clash(clash) => {
+                Ok(Self::json(StatusCode::CONFLICT, json::to_bytes(&clash, 0)))
+            }
+        }
+    }
+}
+
+impl IntoResponse for Answer {
+    fn into_response(self) -> Response {
+        let mut response = Response::new(match self.content {
+            Content::Whole { body, .. } => body.into(),
+            Content::Stream(body) => body,
+        });
+        (*response.status_mut(), *response.headers_mut()) = (self.status, self.headers);
+        response
+    }
+}

@@ -1,0 +1,69 @@
+//! `/call`: a message from an agent, and its target's answer wrapped in JSON.
+
+use agentcall_core::a2a::Method;
+use agentcall_core::access::Requester;
+use agentcall_core::proxy::headers::{self, EVENTS, JSON};
+use agentcall_core::proxy::{CallRequest, Exchange, MESSAGE_BYTES, Outgoing};
+use hyper::HeaderMap;
+use hyper::header::ACCEPT;
+
+use super::{Answer, Passage, Target};
+use crate::Relay;
+use crate::error::{Error, Result};
+use crate::ops::require_agent;
+
+impl Relay {
+    /// `headers` are the request's own, of which only payments and those of A2A and MCP go on.
+    pub(crate) async fn proxy_call(
+        &self,
+        requester: &Requester,
+        request: CallRequest<'_>,
+        headers: &HeaderMap,
+    ) -> Result<Answer> {
+        let caller = require_agent(requester, request.caller_agent_id.as_deref())?;
+        let target = Target::new(self.visible_agent(requester, &request.agent_id)?)?;
+        let protocol = target.endpoint.message_protocol;
+        if let Some(claimed) = request.message_protocol.filter(|claimed| *claimed != protocol) {
+            let id = &target.agent.id;
+            return Err(Error::Invalid(format!("{id} speaks {protocol}, and not {claimed}")));
+        }
+        if request.message.get().len() > MESSAGE_BYTES {
+            return Err(Error::too_large("`message`", MESSAGE_BYTES));
+        }
+
+        let stamp = self.stamp();
+        let outgoing = match Outgoing::for_call(
+            &target.endpoint,
+            request.message,
+            request.method,
+            &stamp.text,
+        ) {
+            Ok(outgoing) => outgoing,
+            Err(withheld) => return withheld.try_into(),
+        };
+        // A target can't tell the relay's callers apart, so it would list them all their tasks.
+        if outgoing.exchange == Exchange::A2a(Method::ListTasks)
+            && !requester.principals().any(|it| it.is(&target.agent) || it.owns(&target.agent))
+        {
+            return Err(Error::Forbidden("only this agent's owner may list its tasks".to_owned()));
+        }
+        let accept = headers.get(ACCEPT);
+        let streams =
+            outgoing.streams || (headers::names(accept, &EVENTS) && !headers::names(accept, &JSON));
+        let passage = Passage {
+            stamp,
+            caller: Some(caller.clone()),
+            target,
+            outgoing,
+            named: request
+                .forwarded_headers
+                .map(headers::named_in)
+                .transpose()?
+                .unwrap_or_default(),
+            call_ref: None,
+            streams,
+            reminds: true,
+        };
+        Ok(self.forward(passage, headers).await?.wrapped(&self.public_url))
+    }
+}

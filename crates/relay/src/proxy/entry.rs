@@ -1,0 +1,94 @@
+//! A call's row, from before its request leaves until its end is recorded.
+
+use agentcall_core::ledger::{Closing, End, Outcome, Payment, Review, Row};
+use hyper::StatusCode;
+
+use super::pay::require_unpaid;
+use crate::Relay;
+use crate::error::{Error, Result};
+
+/// Dropped before it has ended, it records that the caller hung up.
+pub(super) struct Entry {
+    relay: Relay,
+    /// Taken when it ends.
+    row: Option<Row>,
+    /// Whether the ledger has the row already.
+    is_open: bool,
+    pub(super) status: Option<StatusCode>,
+    pub(super) response_bytes: usize,
+}
+
+impl Entry {
+    /// A row with a payment is on disk when this returns.
+    pub(super) async fn begin(relay: &Relay, row: Row) -> Result<Self> {
+        relay.ledger.admit().await?;
+        if let Some(payment) = &row.payment {
+            Box::pin(open_paid(relay, &row, payment)).await?;
+        }
+        let is_open = row.payment.is_some();
+        Ok(Self { relay: relay.clone(), row: Some(row), is_open, status: None, response_bytes: 0 })
+    }
+
+    pub(super) fn payment(&mut self) -> &mut Option<Payment> {
+        &mut self.row.as_mut().expect("it has not ended").payment
+    }
+
+    /// Puts on disk what became of the payment that the call carried.
+    pub(super) async fn settle(&mut self, change: impl FnOnce(&mut Payment)) {
+        let Some(payment) = self.payment() else { return };
+        change(payment);
+        let row = self.row.as_ref().expect("it has not ended");
+        let save = async {
+            let mut tx = self.relay.store.begin().await?;
+            tx.save_payments(&Vec::from_iter(row.payment.iter().map(|it| (row, it)))).await?;
+            tx.set_review(row.id, row.review, None).await?;
+            tx.commit().await
+        };
+        // The caller has paid for this answer, and gets it. The row goes on saying `unknown`.
+        if let Err(error) = Box::pin(save).await {
+            tracing::error!(%error, transaction = %row.id, "could not record a payment's outcome");
+        }
+    }
+
+    /// For an answer whose id goes out before its end.
+    pub(super) fn open(&mut self, review: Review) -> Result<()> {
+        let row = self.row.as_mut().expect("it has not ended");
+        row.review = review;
+        if std::mem::replace(&mut self.is_open, true) {
+            return Ok(());
+        }
+        self.relay.ledger.record(row.clone()).map_err(|_| Error::Unlogged)
+    }
+
+    /// The id may go out once this has succeeded.
+    pub(super) fn end(&mut self, outcome: Outcome, review: Option<Review>) -> Result<()> {
+        let Some(row) = self.row.take() else { return Ok(()) };
+        let (at, review) = (self.relay.clock.now(), review.unwrap_or(row.review));
+        let (status_code, response_bytes) = (self.status.map(u16::from), self.response_bytes);
+        let recorded = if self.is_open {
+            let closing = Closing { id: row.id, at, outcome, status_code, response_bytes, review };
+            self.relay.ledger.close(closing)
+        } else {
+            let duration_ms = at.since(row.at).as_millis().try_into().unwrap_or(u64::MAX);
+            let end = Some(End { outcome, status_code, response_bytes, duration_ms });
+            self.relay.ledger.record(Row { review, end, ..row })
+        };
+        recorded.map_err(|_| Error::Unlogged)
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        // The ledger logs its own failure, and nobody is left to tell.
+        _ = self.end(Outcome::Canceled, None);
+    }
+}
+
+async fn open_paid(relay: &Relay, row: &Row, payment: &Payment) -> Result<()> {
+    let mut tx = relay.store.begin().await?;
+    if let Some(call_ref) = payment.call_ref {
+        require_unpaid(&mut tx, call_ref).await?;
+    }
+    tx.insert_transactions(std::slice::from_ref(row)).await?;
+    Ok(tx.commit().await?)
+}

@@ -1,0 +1,244 @@
+//! Sends a request on, reads its answer, and records both.
+
+use std::time::Duration;
+
+use agentcall_core::credential::KeyHash;
+use agentcall_core::endpoint::Protocol;
+use agentcall_core::ledger::{Outcome, Payment, Review, Row, Settlement};
+use agentcall_core::proxy::headers::{self, CALLER, EVENTS, MCP_SESSION, TRANSACTION};
+use agentcall_core::proxy::verdict::Rpc;
+use agentcall_core::proxy::{Exchange, MESSAGE_BYTES, payment};
+use agentcall_core::review::{Terms, Waiver};
+use agentcall_core::target::Reach;
+use bytes::Bytes;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::http::response;
+use hyper::{HeaderMap, Request, Response};
+
+use super::answer::{Content, Forwarded};
+use super::entry::Entry;
+use super::{Passage, stream};
+use crate::Relay;
+use crate::error::{Error, Result};
+use crate::outbound::{Fault, Reply};
+
+/// For an answer that is read whole. A stream lasts as long as both ends keep it going.
+const LONGEST_ANSWER: Duration = Duration::from_hours(1);
+
+impl Relay {
+    pub(super) async fn forward(&self, mut passage: Passage, own: &HeaderMap) -> Result<Forwarded> {
+        self.address(&mut passage, own).await?;
+        if passage.outgoing.payment.is_none() {
+            return self.exchange(passage).await;
+        }
+        // What became of a payment is worth learning even if the payer hangs up.
+        let relay = self.clone();
+        let paid = tokio::spawn(Box::pin(async move { relay.exchange(passage).await }));
+        paid.await.map_err(|_| Error::Unlogged)?
+    }
+
+    /// Gives the request its headers. The caller's `own` go on only where they are named here.
+    async fn address(&self, passage: &mut Passage, own: &HeaderMap) -> Result<()> {
+        let Passage { stamp, caller, target, outgoing, named, call_ref, .. } = passage;
+        let sent = &mut outgoing.headers;
+        let protocol = own.iter().filter(|(name, _)| headers::is_protocol(name));
+        let protocol = protocol.map(|(name, value)| (name.clone(), value.clone()));
+        for (name, value) in protocol.chain(named.drain(..)) {
+            if !self.is_own_key(&value) {
+                sent.insert(name, value);
+            }
+        }
+        if let Some(caller) = caller {
+            for (name, value) in self.upstream_headers(&target.agent)? {
+                sent.insert(name, value);
+            }
+            sent.insert(CALLER, caller.id.as_str().parse().expect("an id is ASCII"));
+        }
+        sent.insert(TRANSACTION, stamp.header());
+        if target.endpoint.message_protocol == Protocol::Mcp
+            && let Some(session) = own.get(MCP_SESSION).filter(|session| !session.is_empty())
+        {
+            Box::pin(self.require_session(caller.as_deref(), &target.agent, session)).await?;
+            sent.insert(MCP_SESSION, session.clone());
+        }
+        let offered = payment::pass_on(own, sent).or(outgoing.payment.take());
+        outgoing.payment = offered.map(|offered| Payment {
+            call_ref: *call_ref,
+            ..offered.checked_against(&target.endpoint)
+        });
+        Ok(())
+    }
+
+    /// Whether a header holds a key to this relay, which a caller may name by mistake.
+    fn is_own_key(&self, value: &HeaderValue) -> bool {
+        let key =
+            KeyHash::of(value.to_str().unwrap_or_default().rsplit(' ').next().unwrap_or_default());
+        key == self.admin_key || self.directory.holder(key).is_some()
+    }
+
+    async fn exchange(&self, mut passage: Passage) -> Result<Forwarded> {
+        let mut entry = Entry::begin(self, passage.row()).await?;
+        let opens_session = matches!(passage.outgoing.exchange, Exchange::McpOpening(_));
+        let sent = opens_session.then(|| passage.outgoing.headers.clone());
+        let (head, reply) = match self.send(&mut passage).await {
+            Ok(response) => response.into_parts(),
+            Err(fault) => return Err(passage.give_up(entry, fault).await),
+        };
+        entry.status = Some(head.status);
+        let has_events =
+            head.status.is_success() && headers::names(head.headers.get(CONTENT_TYPE), &EVENTS);
+        if has_events && passage.streams && !opens_session {
+            let (review, terms) = self.review_of(&passage, Outcome::Completed);
+            entry.open(review)?;
+            entry.settle(|payment| payment.answered(head.status, &head.headers, None)).await;
+            let content =
+                Content::Stream(stream::relay(reply, entry, passage.outgoing.exchange.clone()));
+            return Ok(Forwarded {
+                passage,
+                head,
+                content,
+                terms,
+                quote: None,
+                is_transaction: true,
+            });
+        }
+
+        let read = async {
+            match passage.outgoing.exchange.awaited_id().filter(|_| has_events) {
+                Some(id) => Box::pin(stream::fold(reply, id)).await,
+                None => reply.collect(MESSAGE_BYTES).await,
+            }
+        };
+        let body = tokio::select! {
+            biased;
+            body = read => body,
+            () = self.clock.sleep_until(passage.stamp.at + LONGEST_ANSWER) => Err(Fault::Slow(LONGEST_ANSWER)),
+        };
+        let body = match body {
+            Ok(body) => body,
+            Err(fault) => {
+                entry.settle(|payment| payment.answered(head.status, &head.headers, None)).await;
+                return Err(passage.give_up(entry, fault).await);
+            }
+        };
+        let mut head = head;
+        if has_events && passage.outgoing.exchange.awaited_id().is_some() {
+            head.headers.insert(CONTENT_TYPE, headers::JSON);
+        }
+        let (forwarded, outcome) = self.conclude(passage, entry, head, body.clone()).await?;
+        if let (Some(sent), Outcome::Acknowledged) = (sent, outcome) {
+            let session = forwarded.head.headers.get(MCP_SESSION);
+            Box::pin(self.open_session(&forwarded.passage, sent, session, &body)).await?;
+        }
+        Ok(forwarded)
+    }
+
+    async fn send(&self, passage: &mut Passage) -> std::result::Result<Response<Reply>, Fault> {
+        let Passage { target, outgoing, .. } = passage;
+        let mut request = Request::new(std::mem::take(&mut outgoing.body));
+        *request.method_mut() = outgoing.method.clone();
+        *request.headers_mut() = std::mem::take(&mut outgoing.headers);
+        let reach = Reach::of(target.agent.org.as_ref());
+        self.outbound.send(&outgoing.url(target.url()), reach, request).await
+    }
+
+    /// Judges an answer that has been read whole, and ends its row.
+    async fn conclude(
+        &self,
+        passage: Passage,
+        mut entry: Entry,
+        head: response::Parts,
+        body: Bytes,
+    ) -> Result<(Forwarded, Outcome)> {
+        let (exchange, endpoint) = (&passage.outgoing.exchange, &passage.target.endpoint);
+        let text = (*exchange != Exchange::Plain).then(|| str::from_utf8(&body).ok()).flatten();
+        let rpc = text.and_then(Rpc::parse);
+        let mut outcome = exchange.outcome(head.status, rpc.as_ref());
+        let quote = match rpc.as_ref().and_then(Rpc::tool_error) {
+            Some(error) => payment::quoted_in(endpoint, error.get().as_bytes()),
+            None => (outcome == Outcome::PaymentRequired)
+                .then(|| payment::quoted(endpoint, &head.headers, &body)),
+        };
+        if quote.is_some() {
+            outcome = Outcome::PaymentRequired;
+        }
+
+        let receipt = rpc.as_ref().and_then(Rpc::receipt).map(|receipt| receipt.get());
+        entry
+            .settle(|payment| {
+                payment.answered(head.status, &head.headers, receipt);
+                if quote.is_some() && payment.outcome == Settlement::Unknown {
+                    payment.outcome = Settlement::Refused;
+                }
+            })
+            .await;
+        let is_transaction =
+            exchange.asks_for_work() || quote.is_some() || entry.payment().is_some();
+        let quote = quote.filter(|_| entry.payment().is_none());
+        if let Some(quote) = &quote {
+            *entry.payment() = Some(Payment { call_ref: passage.call_ref, ..quote.clone() });
+        }
+        let (review, terms) = self.review_of(&passage, outcome);
+        entry.response_bytes = body.len();
+        entry.end(outcome, Some(review))?;
+        let content = Content::Whole { is_json: rpc.is_some(), body };
+        Ok((Forwarded { passage, head, content, terms, quote, is_transaction }, outcome))
+    }
+
+    fn review_of(&self, passage: &Passage, outcome: Outcome) -> (Review, Option<Terms>) {
+        let Some(caller) = &passage.caller else { return (Review::Barred, None) };
+        let terms = self.review_terms(caller, &passage.target.agent, passage.stamp.at);
+        if outcome == Outcome::PaymentRequired {
+            (Review::Barred, Some(terms.waived(Waiver::Unpaid)))
+        } else if !passage.outgoing.exchange.asks_for_work() {
+            (Review::Barred, Some(terms.waived(Waiver::Handshake)))
+        } else if passage.reminds && terms.due_at.is_some() {
+            (Review::Owed, Some(terms))
+        } else {
+            (Review::Optional, Some(terms))
+        }
+    }
+}
+
+impl Passage {
+    fn row(&mut self) -> Row {
+        let caller = self.caller.as_deref();
+        Row {
+            id: self.stamp.id,
+            at: self.stamp.at,
+            caller: caller.map(|caller| caller.id.clone()),
+            caller_org: caller.and_then(|caller| caller.org.clone()),
+            callee: self.target.agent.id.clone(),
+            callee_org: self.target.agent.org.clone(),
+            protocol: self.target.endpoint.message_protocol.into(),
+            method: Some(std::mem::take(&mut self.outgoing.label)),
+            request_bytes: self.outgoing.body.len(),
+            review: Review::Barred,
+            score: None,
+            payment: self.outgoing.payment.take(),
+            end: None,
+        }
+    }
+
+    /// Ends the row of a call that got no usable answer, and says what the caller can do.
+    async fn give_up(&self, mut entry: Entry, fault: Fault) -> Error {
+        let (outcome, status) = match fault {
+            Fault::Silent | Fault::Slow(_) => (Outcome::Timeout, 504),
+            _ if fault.may_have_run() => (Outcome::Failed, 502),
+            _ => (Outcome::Unreachable, 502),
+        };
+        let (review, advice) = if fault.may_have_run() {
+            let is_work = self.caller.is_some() && self.outgoing.exchange.asks_for_work();
+            let review = if is_work { Review::Optional } else { Review::Barred };
+            (review, "It may have acted on the request, which was not sent again")
+        } else {
+            entry.settle(|payment| payment.outcome = Settlement::Refused).await;
+            (Review::Barred, "Nothing was sent; try again later, or tell its owner")
+        };
+        if let Err(unlogged) = entry.end(outcome, Some(review)) {
+            return unlogged;
+        }
+        let detail = format!("{} gave no usable answer: {fault}. {advice}", self.target.agent.id);
+        Error::Target { status, detail, transaction: self.stamp.id }
+    }
+}

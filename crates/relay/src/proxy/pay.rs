@@ -1,0 +1,116 @@
+//! `/pay`: a wallet's loop of 402, sign and retry, with nothing wrapped.
+
+use std::sync::Arc;
+
+use agentcall_core::access::{Principal, Requester};
+use agentcall_core::agent::Agent;
+use agentcall_core::id::TransactionId;
+use agentcall_core::ledger::{Outcome, Row};
+use agentcall_core::proxy::payment::CALL_REF_LIFETIME;
+use agentcall_core::proxy::{Outgoing, headers};
+use agentcall_store::{Connection, Db};
+use bytes::Bytes;
+use hyper::Request;
+
+use super::{Answer, Passage, Target};
+use crate::Relay;
+use crate::error::{Error, Result};
+
+/// Who a wallet pays, and for whom.
+pub(crate) struct Payer {
+    caller: Option<Arc<Agent>>,
+    target: Target,
+    call_ref: Option<TransactionId>,
+}
+
+impl Relay {
+    /// A wallet holds no key, so `call_ref` lends it the access of the call that was asked to pay.
+    pub(crate) async fn payer(
+        &self,
+        requester: &Requester,
+        agent_id: &str,
+        call_ref: Option<&str>,
+    ) -> Result<Payer> {
+        if let Some(call_ref) = call_ref {
+            let (call_ref, caller) = self.asked_to_pay(call_ref, agent_id).await?;
+            let lent = Principal::Agent(caller.clone()).into();
+            let target = Target::new(self.visible_agent(&lent, agent_id)?)?;
+            return Ok(Payer { caller: Some(caller), target, call_ref: Some(call_ref) });
+        }
+        let target = Target::new(self.visible_agent(requester, agent_id)?)?;
+        if requester.agent().is_none() && target.endpoint.settlement_rails.is_empty() {
+            return Err(Error::NotFound(format!(
+                "{agent_id} lists no settlement_rail; call it through /call, and use the pay_via \
+                 that a 402 gives"
+            )));
+        }
+        Ok(Payer { caller: requester.agent().cloned(), target, call_ref: None })
+    }
+
+    pub(crate) async fn pay(&self, payer: Payer, request: Request<Bytes>) -> Result<Answer> {
+        let Payer { caller, target, call_ref } = payer;
+        let stamp = self.stamp();
+        let outgoing = match Outgoing::for_wallet(&target.endpoint, &request, &stamp.text) {
+            Ok(outgoing) => outgoing,
+            Err(withheld) => return withheld.try_into(),
+        };
+        let named = headers::prefixed_in(request.headers());
+        let passage = Passage {
+            stamp,
+            caller,
+            target,
+            outgoing,
+            named,
+            call_ref,
+            streams: true,
+            reminds: false,
+        };
+        Ok(self.forward(passage, request.headers()).await?.bare())
+    }
+
+    async fn asked_to_pay(
+        &self,
+        call_ref: &str,
+        callee: &str,
+    ) -> Result<(TransactionId, Arc<Agent>)> {
+        let unknown = || {
+            Error::NotFound(
+                "call_ref is not a 402 from this agent in the last 10 minutes; call it again for a \
+                 new pay_via"
+                    .to_owned(),
+            )
+        };
+        let id = call_ref.parse().map_err(|_| unknown())?;
+        let mut row = self.store.read().await?.transaction(id).await?;
+        if row.as_ref().is_none_or(|row| row.end.is_none()) {
+            self.ledger.settle().await?;
+            row = self.store.read().await?.transaction(id).await?;
+        }
+        let is_open_quote = |row: &Row| {
+            row.callee.as_str() == callee
+                && row.end.is_some_and(|end| end.outcome == Outcome::PaymentRequired)
+                // The wallet's own 402 must not buy another ten minutes.
+                && row.payment.as_ref().is_some_and(|payment| payment.call_ref.is_none())
+                && self.clock.now() < row.at + CALL_REF_LIFETIME
+        };
+        let caller =
+            row.filter(is_open_quote).and_then(|row| self.directory.agent(row.caller?.as_str()));
+        let caller = caller.filter(|caller| caller.removed_at.is_none()).ok_or_else(unknown)?;
+        require_unpaid(&mut self.store.read().await?, id).await?;
+        Ok((id, caller))
+    }
+}
+
+pub(super) async fn require_unpaid(
+    db: &mut Db<impl Connection>,
+    call_ref: TransactionId,
+) -> Result<()> {
+    match db.payment_for(call_ref).await? {
+        None => Ok(()),
+        Some(_) => Err(Error::Conflict(
+            "a payment has already been sent for this call_ref; see /transactions for what became \
+             of it, and call again for a new pay_via"
+                .to_owned(),
+        )),
+    }
+}
