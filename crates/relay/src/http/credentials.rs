@@ -4,13 +4,15 @@ use agentcall_core::access::{Principal, Requester};
 use agentcall_core::http_signature::Message;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{Method, header};
+use axum::http::{HeaderName, Method, header};
 use serde::de::DeserializeOwned;
 
 use super::body;
 use super::extract::Client;
 use crate::Relay;
 use crate::error::{Error, Result};
+
+pub(super) const ORG_KEY: HeaderName = HeaderName::from_static("x-api-key");
 
 impl Relay {
     /// Who a request is from, by its keys or else by a signature over `body`.
@@ -48,12 +50,12 @@ impl Relay {
     }
 
     pub(super) fn key_holder(&self, parts: &Parts) -> Requester {
-        let org_key = parts.headers.get("x-api-key").and_then(|value| value.to_str().ok());
+        let org_key = parts.headers.get(ORG_KEY).and_then(|value| value.to_str().ok());
         self.authenticate(bearer(parts), org_key.filter(|key| !key.is_empty()))
     }
 }
 
-fn bearer(parts: &Parts) -> Option<&str> {
+pub(super) fn bearer(parts: &Parts) -> Option<&str> {
     let (scheme, key) = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }

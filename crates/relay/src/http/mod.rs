@@ -5,6 +5,7 @@ mod calls;
 mod credentials;
 mod extract;
 mod lines;
+mod mcp;
 mod openapi;
 mod orgs;
 mod proxy;
@@ -18,6 +19,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use extract::Json;
+pub(crate) use mcp::Sessions as McpSessions;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -25,6 +27,11 @@ use crate::Relay;
 use crate::error::{Error, Result};
 
 pub(crate) fn router(relay: Relay) -> Router {
+    let api = api(relay.clone());
+    api.clone().merge(mcp::routes(relay, api))
+}
+
+fn api(relay: Relay) -> Router {
     Router::new()
         .route("/health", get(health))
         .merge(orgs::routes())

@@ -35,6 +35,8 @@ fn describe(api: &mut Api) {
         .answers::<Agents>(200, &[]);
     api.route("get /agent/{id}", Reader, "Look up an agent's trust and reviews")
         .answers::<TrustObject>(200, &[404]);
+    api.route("get /v1/me", Agent, "Look up the agent whose key this is")
+        .answers::<TrustObject>(200, &[]);
     api.route("post /import-agent", Reader, "Preview a registration from an A2A agent card")
         .body::<Import>()
         .answers::<Imported>(200, &[]);

@@ -28,6 +28,7 @@ pub(super) fn routes() -> Router<Relay> {
         .route("/rotate", rotation)
         .route("/review", post(review))
         .route("/import-agent", post(import))
+        .route("/v1/me", get(me))
         .route("/org/agents", get(org_agents))
         .route("/org/whoami", get(whoami))
         .route("/org/create-key", post(create_org_key))
@@ -68,6 +69,10 @@ async fn profile(
     Path(id): Path<String>,
 ) -> Result<Json<TrustObject>> {
     relay.profile(&who, &id).await.map(Json)
+}
+
+async fn me(State(relay): State<Relay>, who: Requester) -> Result<Json<TrustObject>> {
+    relay.own_view(&who).map(Json)
 }
 
 async fn withdraw(

@@ -8,6 +8,7 @@ use agentcall_core::name::excerpt;
 use agentcall_core::registry::{Filters, Imported, Page, TrustObject, Viewpoint, page_size};
 use agentcall_core::target::Reach;
 
+use super::auth::require_agent;
 use crate::Relay;
 use crate::error::{Error, Result};
 
@@ -16,6 +17,10 @@ const RATINGS_SHOWN: u16 = 100;
 impl Relay {
     pub(crate) fn verify(&self, requester: &Requester, id: &str) -> Result<TrustObject> {
         Ok(self.view(requester, &*self.visible_agent(requester, id)?))
+    }
+
+    pub(crate) fn own_view(&self, requester: &Requester) -> Result<TrustObject> {
+        Ok(self.view(requester, require_agent(requester, None)?))
     }
 
     pub(crate) async fn profile(&self, requester: &Requester, id: &str) -> Result<TrustObject> {

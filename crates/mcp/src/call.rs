@@ -1,0 +1,80 @@
+//! `call_agent`: from a plain payload to the body of `/call`.
+
+use std::collections::BTreeMap;
+
+use agentcall_core::endpoint::{HttpMethod, Protocol};
+use http::HeaderValue;
+use rmcp::model::JsonObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Request;
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Call {
+    /// The agent to call, from match_agents or list_registry.
+    pub(crate) agent_id: String,
+    /// For an `a2a` agent, plain data such as `{"task": "quote", "weight_kg": 12}`, or text, with
+    /// no envelope. For a `raw` agent, the JSON that it expects. For an `mcp` agent, one JSON-RPC
+    /// message: send `initialize` first, and pass its `mcp_session_id` with `tools/list` and
+    /// `tools/call`.
+    payload: Payload,
+    /// Your own agent id, which this server's instructions give.
+    caller_agent_id: String,
+    /// Leave this out to use the agent's own. If given, the call is refused unless it is that.
+    pub(crate) message_protocol: Option<Protocol>,
+    /// From the result of an `mcp` agent's `initialize`.
+    mcp_session_id: Option<String>,
+    /// Your own credentials for that agent, if its signup_help asks for any. Never your agent key.
+    forwarded_headers: Option<BTreeMap<String, String>>,
+    /// A signed x402 payment, or `Payment <credential>` for Stripe, in answer to a 402.
+    x_payment: Option<String>,
+    /// One of the agent's http_methods, if not the first.
+    method: Option<HttpMethod>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(untagged, expecting = "payload is an object or text")]
+enum Payload {
+    Data(JsonObject),
+    Text(String),
+}
+
+impl Call {
+    pub(crate) fn request(self, protocol: Protocol) -> Result<Request, String> {
+        let message = match protocol {
+            Protocol::Mcp | Protocol::Raw => json!(self.payload),
+            Protocol::A2a => {
+                let (kind, content_type) = match self.payload {
+                    Payload::Data(_) => ("data", "application/json"),
+                    Payload::Text(_) => ("text", "text/plain"),
+                };
+                let part =
+                    json!({ "kind": kind, "content_type": content_type, "content": self.payload });
+                let message = json!({ "role": "user", "parts": [part] });
+                json!({ "jsonrpc": "2.0", "method": "message/send", "params": { "message": message } })
+            }
+        };
+        let mut request = Request::post(
+            "/call",
+            &json!({
+                "agent_id": self.agent_id,
+                "caller_agent_id": self.caller_agent_id,
+                "message": message,
+                "message_protocol": self.message_protocol,
+                "forwarded_headers": self.forwarded_headers,
+                "method": self.method,
+            }),
+        );
+        for (header, value) in
+            [("x-payment", self.x_payment), ("mcp-session-id", self.mcp_session_id)]
+        {
+            if let Some(value) = value.filter(|value| !value.is_empty()) {
+                let unfit = |_| format!("{} cannot be sent as a header", header.replace('-', "_"));
+                request.headers.insert(header, HeaderValue::try_from(value).map_err(unfit)?);
+            }
+        }
+        Ok(request)
+    }
+}

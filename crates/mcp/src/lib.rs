@@ -1,0 +1,59 @@
+//! The registry's MCP tools.
+//!
+//! A tool is a request to one of the relay's routes, so it has that route's rules and no others.
+//! A [`Gateway`] carries the request: over the network for `agentcall mcp`, and within the process
+//! for the relay's own endpoint.
+
+mod call;
+mod catalog;
+mod result;
+mod server;
+
+use agentcall_core::credential::Secret;
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, Method};
+pub use server::Server;
+
+pub trait Gateway: Send + Sync + 'static {
+    /// `connection` is the HTTP request that the tool call came in, if it came in one. An error
+    /// says why the relay gave no answer.
+    fn send(
+        &self,
+        request: Request,
+        connection: Option<&Parts>,
+    ) -> impl Future<Output = Result<Reply, String>> + Send;
+}
+
+#[derive(Default)]
+pub struct Request {
+    pub method: Method,
+    /// A route, and any query.
+    pub target: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// From `set_agent_key`. An agent key that the server was configured with comes first.
+    pub session_key: Option<Secret>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: Bytes,
+}
+
+impl Request {
+    fn get(target: impl Into<String>) -> Self {
+        Self { target: target.into(), ..Self::default() }
+    }
+
+    fn post(route: &str, body: &impl serde::Serialize) -> Self {
+        let body = serde_json::to_vec(body).expect("JSON always encodes").into();
+        let json = (http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        Self {
+            method: Method::POST,
+            headers: HeaderMap::from_iter([json]),
+            body,
+            ..Self::get(route)
+        }
+    }
+}

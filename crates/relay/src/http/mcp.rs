@@ -1,0 +1,112 @@
+//! The MCP tools over streamable HTTP. Their requests go to the other routes, within the process.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentcall_core::limits::MIB;
+use agentcall_core::wire::RelayUrl;
+use agentcall_mcp::{Gateway, Reply, Server};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, header};
+use axum::routing::any;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+
+use super::credentials::{ORG_KEY, bearer};
+use super::extract::Client;
+use crate::Relay;
+use crate::error::Result;
+
+/// The largest message that `/call` takes, and room for what is around it.
+const REQUEST_BYTES: usize = 17 * MIB;
+const SESSION_IDLES: Duration = Duration::from_mins(30);
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+
+/// Shared by every thread, since a client's next request may come on another connection.
+pub(crate) struct Sessions(Arc<LocalSessionManager>);
+
+impl Default for Sessions {
+    fn default() -> Self {
+        let mut manager = LocalSessionManager::default();
+        manager.session_config.keep_alive = Some(SESSION_IDLES);
+        Self(Arc::new(manager))
+    }
+}
+
+pub(super) fn routes(relay: Relay, api: Router) -> Router {
+    let gateway = InProcess { relay: relay.clone(), api };
+    let server = move || Ok(Server::new(gateway.clone()));
+    let sessions = relay.mcp_sessions.0.clone();
+    let service = StreamableHttpService::new(server, sessions, config(&relay.public_url));
+    let serve = async move |request: Request| -> Result<_> {
+        let (parts, body) = request.into_parts();
+        // A tool's own request is metered as any other is. This bounds the sessions opened.
+        if !parts.headers.contains_key("mcp-session-id") {
+            relay.meter(&relay.key_holder(&parts), Client::of(&parts).0)?;
+        }
+        Ok(service.handle(Request::from_parts(parts, body)).await)
+    };
+    Router::new().route("/mcp-http/mcp", any(serve))
+}
+
+/// A web page must not reach the tools by pointing its own name at the relay.
+fn config(public_url: &RelayUrl) -> StreamableHttpServerConfig {
+    let url = public_url.as_url();
+    let mut hosts = Vec::from_iter(url.host_str());
+    if public_url.is_loopback() {
+        hosts.extend(LOOPBACK);
+    }
+    let (scheme, port) = (url.scheme(), url.port_or_known_default().unwrap_or_default());
+    StreamableHttpServerConfig::default()
+        .with_allowed_origins(hosts.iter().map(|host| format!("{scheme}://{host}:{port}")))
+        .with_allowed_hosts(hosts.into_iter().chain(LOOPBACK))
+        .with_max_request_body_bytes(REQUEST_BYTES)
+}
+
+#[derive(Clone)]
+struct InProcess {
+    relay: Relay,
+    api: Router,
+}
+
+impl Gateway for InProcess {
+    async fn send(
+        &self,
+        tool: agentcall_mcp::Request,
+        connection: Option<&Parts>,
+    ) -> std::result::Result<Reply, String> {
+        let connection = connection.expect("the transport adds it");
+        let request = Request::builder().method(tool.method).uri(tool.target);
+        let mut request = request.body(Body::from(tool.body)).map_err(|error| error.to_string())?;
+        if let Some(peer) = connection.extensions.get::<ConnectInfo<SocketAddr>>() {
+            request.extensions_mut().insert(*peer);
+        }
+        let headers = request.headers_mut();
+        *headers = tool.headers;
+        for name in [header::AUTHORIZATION, ORG_KEY] {
+            headers.extend(connection.headers.get(&name).map(|value| (name, value.clone())));
+        }
+        let holder = self.relay.key_holder(connection);
+        if let (Some(key), None) = (tool.session_key, holder.agent()) {
+            // An org key that came as the bearer moves over, and still counts.
+            let displaced = bearer(connection).filter(|_| holder.org_key.is_none());
+            headers.extend(
+                displaced.and_then(|key| Some((ORG_KEY, HeaderValue::from_str(key).ok()?))),
+            );
+            let value = HeaderValue::try_from(format!("Bearer {}", key.expose()));
+            headers.insert(header::AUTHORIZATION, value.map_err(|error| error.to_string())?);
+        }
+
+        let Ok(response) = TowerToHyperService::new(self.api.clone()).call(request).await;
+        let status = response.status().as_u16();
+        // No tool asks for a stream, and every other answer is already whole in memory.
+        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await;
+        Ok(Reply { status, body: body.map_err(|error| error.to_string())? })
+    }
+}
