@@ -8,6 +8,7 @@ mod call;
 mod catalog;
 mod result;
 mod server;
+mod x402;
 
 use agentcall_core::credential::Secret;
 use bytes::Bytes;

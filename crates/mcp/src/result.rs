@@ -3,7 +3,7 @@
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
-use crate::Reply;
+use crate::{Reply, x402};
 
 /// An array becomes one block of text for each element.
 pub(crate) fn of(reply: &Reply, untrusted: Option<&str>) -> CallToolResult {
@@ -16,6 +16,9 @@ pub(crate) fn of(reply: &Reply, untrusted: Option<&str>) -> CallToolResult {
     // A target's own error comes inside a call that went through.
     if reply.status >= 400 && body.get("status_code").is_none() {
         return CallToolResult::structured_error(body);
+    }
+    if let (402, Some(terms)) = (reply.status, body.get_mut("body")) {
+        x402::recast(terms);
     }
     let objects = match &mut body {
         Value::Array(items) => items.as_mut_slice(),

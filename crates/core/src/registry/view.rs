@@ -126,13 +126,7 @@ pub struct Viewpoint<'a> {
 }
 
 impl Viewpoint<'_> {
-    pub fn agent(
-        &self,
-        agent: &Agent,
-        org: Option<&OrgRecord>,
-        observed: Observed,
-        last_active: Option<Timestamp>,
-    ) -> TrustObject {
+    pub fn agent(&self, agent: &Agent, org: Option<&OrgRecord>, observed: Observed) -> TrustObject {
         let standing = &agent.standing;
         let success_rate = (standing.reviews > 0).then(|| {
             (1e4 * f64::from(standing.successes) / f64::from(standing.reviews)).round() / 100.0
@@ -150,7 +144,7 @@ impl Viewpoint<'_> {
             offering: offering.or(agent.line().map(|line| self.line(line))).unwrap_or_default(),
             visibility: if agent.is_public() { Visibility::Public } else { Visibility::Org },
             registered_at: agent.created_at.to_string(),
-            last_active: last_active.map(|at| at.to_string()),
+            last_active: observed.last_call.map(|at| at.to_string()),
             observed,
             trust_basis: self.basis(agent),
             match_score: None,

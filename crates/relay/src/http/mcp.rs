@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentcall_core::limits::MIB;
+use agentcall_core::proxy::REQUEST_BYTES;
 use agentcall_core::wire::RelayUrl;
 use agentcall_mcp::{Gateway, Reply, Server};
 use axum::Router;
@@ -18,13 +18,12 @@ use hyper_util::service::TowerToHyperService;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
+use super::body;
 use super::credentials::{ORG_KEY, bearer};
 use super::extract::Client;
 use crate::Relay;
 use crate::error::Result;
 
-/// The largest message that `/call` takes, and room for what is around it.
-const REQUEST_BYTES: usize = 17 * MIB;
 const SESSION_IDLES: Duration = Duration::from_mins(30);
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
@@ -50,7 +49,8 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
         if !parts.headers.contains_key("mcp-session-id") {
             relay.meter(&relay.key_holder(&parts), Client::of(&parts).0)?;
         }
-        Ok(service.handle(Request::from_parts(parts, body)).await)
+        let body = body::read(body, REQUEST_BYTES, &relay.clock).await?;
+        Ok(service.handle(Request::from_parts(parts, Body::from(body))).await)
     };
     Router::new().route("/mcp-http/mcp", any(serve))
 }

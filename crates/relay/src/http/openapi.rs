@@ -1,19 +1,24 @@
 //! The OpenAPI document of the registry and the proxy. Its schemas come from the routes' own types.
 
+use agentcall_core::ledger::Transaction;
+use agentcall_core::proxy::answer::CallResult;
+use agentcall_core::proxy::{CallRequest, Clash};
 use agentcall_core::registry::{
     ClaimToken, Fields, Filters, Handover, Import, Imported, IssuedOrgKey, NamedAgent, NewOrgKey,
     NewReview, OrgView, Page, Registration, TrustObject, Withdrawal,
 };
 use axum::Router;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::routing::get;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::extract::Json;
+use super::proxy::Paying;
 use super::{Detail, Health};
-use crate::Relay;
+use crate::{Relay, ops};
 
 pub(super) fn routes() -> Router<Relay> {
     let serve = async |State(relay): State<Relay>| Json(document(&relay.public_url.to_string()));
@@ -55,11 +60,30 @@ fn describe(api: &mut Api) {
     api.route("get /rotate", Nothing, "Claim an agent key")
         .query::<ClaimToken>()
         .answers::<Handover>(200, &[]);
+    api.route("post /call", Agent, "Call an endpoint agent; the status repeats the target's")
+        .body::<CallRequest>()
+        .also::<CallResult>("default", "The target's answer, under its own status")
+        .also::<Clash>("409", "The payload clashes with the agent's payload_schema")
+        .answers::<CallResult>(200, &[403, 404, 502, 504]);
+    for route in ["get /pay/{id}", "post /pay/{id}"] {
+        api.route(route, Reader, "Pass a wallet's request on, and the target's answer back")
+            .query::<Paying>()
+            .also::<Value>("default", "The target's answer, as it is")
+            .answers::<Value>(200, &[404]);
+    }
+    api.route("get /transactions", Agent, "List your calls, newest first")
+        .query::<ops::Page>()
+        .answers::<Vec<Transaction>>(200, &[]);
+    api.route("get /transactions/{id}", Agent, "Look up a call")
+        .answers::<Transaction>(200, &[404]);
     api.route("post /review", Agent, "Review a call that you made")
         .body::<NewReview>()
         .answers::<TrustObject>(200, &[403, 404]);
 
     api.route("get /org/agents", Owner, "List an org's agents").answers::<Agents>(200, &[]);
+    api.route("get /org/payments", Owner, "List the payments that an org's agents were sent")
+        .query::<ops::Page>()
+        .answers::<Vec<Transaction>>(200, &[]);
     api.route("get /org/whoami", Owner, "Name an org key's org").answers::<OrgView>(200, &[]);
     api.route("post /org/create-key", Admin, "Make an org key, and the org if it is new")
         .body::<NewOrgKey>()
@@ -150,15 +174,17 @@ impl Operation<'_> {
 
     /// `refusals` are those beyond what any route can say of a key, a rate or a malformed request.
     fn answers<T: JsonSchema>(mut self, status: u16, refusals: &[u16]) {
-        let detail = self.content::<Detail>();
-        let refusals = refusals.iter().chain(&[400, 401, 413, 422, 429]);
-        let refusals = refusals.map(|status| (*status, detail.clone()));
-        for (status, content) in [(status, self.content::<T>())].into_iter().chain(refusals) {
-            let reason = axum::http::StatusCode::from_u16(status).ok();
-            let description = reason.and_then(|status| status.canonical_reason());
-            self.spec["responses"][status.to_string()] =
-                json!({ "description": description, "content": content });
+        let reason = |status| StatusCode::from_u16(status).ok()?.canonical_reason();
+        for refusal in refusals.iter().chain(&[400, 401, 413, 422, 429]) {
+            self = self.also::<Detail>(&refusal.to_string(), reason(*refusal).unwrap_or_default());
         }
+        self.also::<T>(&status.to_string(), reason(status).unwrap_or_default());
+    }
+
+    fn also<T: JsonSchema>(mut self, status: &str, description: &str) -> Self {
+        let content = self.content::<T>();
+        self.spec["responses"][status] = json!({ "description": description, "content": content });
+        self
     }
 
     fn content<T: JsonSchema>(&mut self) -> Value {

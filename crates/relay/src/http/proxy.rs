@@ -4,6 +4,7 @@ use agentcall_core::proxy::{MESSAGE_BYTES, REQUEST_BYTES};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::routing::{get, post};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::body;
@@ -38,8 +39,9 @@ async fn call(State(relay): State<Relay>, request: Request) -> Result<Answer> {
     relay.proxy_call(&requester, body::parse(&body)?, &parts.headers).await
 }
 
-#[derive(Deserialize)]
-struct Paying {
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Paying {
+    /// The transaction id of the 402 that this pays.
     call_ref: Option<String>,
 }
 

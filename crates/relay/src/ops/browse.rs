@@ -86,8 +86,8 @@ impl Relay {
 
     pub(super) fn view(&self, requester: &Requester, agent: &Agent) -> TrustObject {
         let org = agent.org.as_ref().and_then(|org| self.directory.org(org));
-        let (observed, last_called) = (self.ledger.observed(&agent.id), None);
-        self.with_viewpoint(requester, |it| it.agent(agent, org.as_deref(), observed, last_called))
+        let observed = self.ledger.observed(&agent.id);
+        self.with_viewpoint(requester, |it| it.agent(agent, org.as_deref(), observed))
     }
 
     fn with_viewpoint<T>(&self, requester: &Requester, look: impl FnOnce(Viewpoint) -> T) -> T {

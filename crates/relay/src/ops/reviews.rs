@@ -28,10 +28,7 @@ impl Relay {
         self.ledger.settle().await?;
         // Read first, so that a long search of the ledger holds up no writer.
         let call = match (new.transaction_id, named) {
-            (Some(id), _) => match id.parse() {
-                Ok(id) => self.store.read().await?.transaction(id).await?,
-                Err(_) => None,
-            },
+            (Some(id), _) => self.call_named(&id).await?,
             (None, Some(named)) => {
                 self.store.read().await?.newest_unreviewed(&rater.id, named).await?
             }
@@ -71,6 +68,18 @@ impl Relay {
         change.commit().await?;
         self.warnings.set(&rater.id, oldest);
         Ok(self.view(requester, &receiver))
+    }
+
+    /// A wallet does not pass on the paid call's id, so the id of its 402 stands for it.
+    async fn call_named(&self, id: &str) -> Result<Option<Row>> {
+        let Ok(id) = id.parse() else { return Ok(None) };
+        let mut db = self.store.read().await?;
+        Ok(match db.transaction(id).await? {
+            Some(row) if row.review == ledger::Review::Barred => {
+                db.payment_for(id).await?.or(Some(row))
+            }
+            row => row,
+        })
     }
 }
 

@@ -113,16 +113,6 @@ impl Answer {
         answer.headers.insert(header::CONTENT_TYPE, JSON);
         answer
     }
-
-    /// The status and the JSON, for a front end that carries no streams.
-    pub(crate) fn into_json(self) -> Result<(StatusCode, Bytes)> {
-        match self.content {
-            Content::Whole { body, .. } => Ok((self.status, body)),
-            Content::Stream(_) => {
-                Err(Error::Invalid("a stream can be read only over HTTP, from /call".to_owned()))
-            }
-        }
-    }
 }
 
 /// A clash has a body of its own; any other refusal is an error like the rest.
