@@ -1,1 +1,18 @@
+//! A person's side of agentcall: their lines on disk, their relay's API, and making a call.
 
+mod api;
+mod call;
+mod enrol;
+mod error;
+mod home;
+mod jobs;
+mod line;
+mod outbox;
+mod peers;
+
+pub use api::Api;
+pub use call::{Called, Finish, Options, Progress};
+pub use error::{CallError, Refusal};
+pub use home::{Contact, Home};
+pub use jobs::JobStatus;
+pub use line::Line;

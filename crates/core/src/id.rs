@@ -61,6 +61,10 @@ impl CallId {
     pub fn new(now: Timestamp, random: [u8; 16]) -> Self {
         Self(timed(now, random))
     }
+
+    pub fn made_at(self) -> Timestamp {
+        Timestamp(self.0[..TIME_BYTES].iter().fold(0, |time, byte| time << 8 | i64::from(*byte)))
+    }
 }
 
 impl TransactionId {

@@ -27,6 +27,7 @@ pub mod org;
 pub mod peer;
 pub mod policy;
 pub mod proxy;
+pub mod pursuit;
 pub mod rate;
 pub mod registry;
 pub mod review;

@@ -61,6 +61,7 @@ pub struct Config {
 
 /// A relay that serves until this is dropped.
 pub struct Running {
+    pub id: RelayId,
     pub operator: Operator,
     _tasks: JoinSet<()>,
     _lock: agentcall_host::files::Lock,
@@ -146,5 +147,5 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     tasks.spawn(relay.clone().sweep_forever());
     tasks.spawn(relay.clone().sweep_registry_forever());
     tasks.spawn(server::serve(listener, move || http::router(relay.clone()))?);
-    Ok(Running { operator, _tasks: tasks, _lock: lock })
+    Ok(Running { id, operator, _tasks: tasks, _lock: lock })
 }

@@ -1,0 +1,176 @@
+//! Gathering the facts for the admission rule, and starting what it admits.
+
+use std::time::Duration;
+
+use agentcall_agents::Turn;
+use agentcall_client::CallError;
+use agentcall_core::admission::{Load, Request, Verdict};
+use agentcall_core::context::Context;
+use agentcall_core::failure::{Code, Failure};
+use agentcall_core::id::ContextId;
+use agentcall_core::policy::Access;
+use agentcall_core::rate::{RecentCalls, budget_wait};
+use agentcall_core::wire::{Report, ToRelay};
+use agentcall_host::random;
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::conclude::{Finished, Problem};
+use super::verify::Verified;
+use super::{Desk, Running};
+use crate::journal::Arrival;
+use crate::{Offerings, Ready, policy, turn};
+
+impl Desk {
+    /// Takes a request that has not been here before. A job joins the back of the line.
+    pub(super) async fn accept(&mut self, request: Verified) {
+        if self.canceled.contains(&request.header.call()) {
+            self.refuse(request, Problem::canceled()).await;
+        } else if request.queued {
+            self.waiting.push_back(request);
+        } else {
+            self.attempt(request).await;
+        }
+    }
+
+    /// Starts the jobs that now have room, and tells the relay whether there is room for more.
+    pub(super) async fn advance(&mut self) -> Result<()> {
+        while let Some(job) = self.waiting.pop_front() {
+            if let Some(job) = self.attempt(job).await {
+                self.waiting.push_front(job);
+                break;
+            }
+        }
+        let access = policy(&self.line)?.access;
+        let load = self.load(&access).await?;
+        let free =
+            access.offline && self.waiting.is_empty() && !load.busy && load.budget_wait.is_zero();
+        if std::mem::replace(&mut self.told_free, free) != free {
+            self.outlet.send(&ToRelay::Free(free));
+        }
+        Ok(())
+    }
+
+    /// Starts the request or refuses it. A job that must wait is handed back.
+    async fn attempt(&mut self, request: Verified) -> Option<Verified> {
+        match self.decide(&request).await {
+            Ok(Some((task, context))) => self.start(request, task, context).await,
+            Ok(None) => return Some(request),
+            Err(problem) => self.refuse(request, problem).await,
+        }
+        None
+    }
+
+    async fn decide(&mut self, request: &Verified) -> Result<Option<(Ready, Context)>, Problem> {
+        let Verified { header, identity, question, queued, .. } = request;
+        self.check_pin(request)?;
+        let Offerings { policy, mut ready, .. } = Offerings::load(&self.line)?;
+        let context = match question.context {
+            Some(id) => self.journal.context(id).await?,
+            None => None,
+        };
+        let mut load = self.load(&policy.access).await?;
+        load.busy |= !queued && !self.waiting.is_empty();
+        load.busy |=
+            self.running.values().any(|running| Some(running.conversation) == question.context);
+
+        let now = self.line.now();
+        let tasks: Vec<_> = ready.iter().map(|task| (task.listing.clone(), task.place())).collect();
+        let verdict = Request {
+            header,
+            identity: *identity,
+            question,
+            queued: *queued,
+            policy: &policy,
+            tasks: &tasks,
+            context: context.as_ref(),
+            recent: self.recent.get(&header.from).unwrap_or(&RecentCalls::default()),
+            load,
+        }
+        .decide(now)?;
+        let Verdict::Run(index) = verdict else { return Ok(None) };
+        let task = ready.swap_remove(index);
+        let context = context.unwrap_or_else(|| Context {
+            id: ContextId(random()),
+            caller: header.from.clone(),
+            identity: *identity,
+            task: task.listing.id.clone(),
+            place: task.place(),
+            session: None,
+            turns: 0,
+            last_turn_at: now,
+        });
+        Ok(Some((task, context)))
+    }
+
+    fn check_pin(&self, Verified { header, identity, .. }: &Verified) -> Result<(), Problem> {
+        let (from, to) = (&header.from, &header.to);
+        self.line.edit_pin(from, |pin| pin.accept_identity(from, *identity)).map_err(|error| {
+            if CallError::code_of(&error) != Some(Code::IdentityChanged) {
+                return error.into();
+            }
+            let detail = format!(
+                "{to} has another identity pinned for {from}, whose fingerprint is now [{}]",
+                identity.fingerprint()
+            );
+            Problem {
+                failure: Failure::new(Code::IdentityChanged, detail),
+                cause: error.to_string(),
+            }
+        })
+    }
+
+    async fn load(&mut self, access: &Access) -> Result<Load> {
+        let now = self.line.now();
+        let budget_wait = match access.daily_usd {
+            Some(usd) => budget_wait(usd, &self.journal.spent(now).await?, now),
+            None => Duration::ZERO,
+        };
+        Ok(Load { busy: self.running.len() >= access.concurrency.get() as usize, budget_wait })
+    }
+
+    async fn start(&mut self, request: Verified, task: Ready, context: Context) {
+        let (call, now) = (request.header.call(), self.line.now());
+        let counted_at = if request.queued { request.header.issued_at } else { now };
+        let arrival = Arrival {
+            call: call.clone(),
+            at: now,
+            counted_at: Some(counted_at),
+            task: Some(task.listing.id.clone()),
+            message: request.question.message.clone(),
+        };
+        if let Err(error) = self.journal.start(&arrival).await {
+            return self
+                .refuse(request, error.context("the call could not be journalled").into())
+                .await;
+        }
+        self.recent.entry(call.from.clone()).or_default().count(counted_at);
+
+        let (deadline, stop) = (now + task.listing.timeout(), CancellationToken::new());
+        let running =
+            Running { conversation: context.id, deadline, stop: stop.clone(), canceled: false };
+        self.outlet.report(&call, running.report(now, true));
+        self.running.insert(call.clone(), running);
+
+        let Verified { question, binding, queued, .. } = request;
+        let turn = Turn {
+            caller: call.from.clone(),
+            message: question.message,
+            number: context.turns + 1,
+            session: context.session.clone(),
+            dir: turn::conversations_dir(&self.line).join(context.id.to_string()),
+            attachments: question.attachments,
+        };
+        let (outlet, clock) = (self.outlet.clone(), self.line.home.clock.clone());
+        self.turns.spawn(async move {
+            let mut responder = binding.responder(random());
+            let stream = |text: &str| {
+                if !queued {
+                    outlet.report(&call, Report::Piece(responder.piece(text)));
+                }
+            };
+            let result = turn::run(&task.setup, turn, &clock, deadline, stop, stream).await;
+            Finished { arrival, listing: task.listing, context, responder, result }
+        });
+    }
+}

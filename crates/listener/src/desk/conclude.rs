@@ -1,0 +1,208 @@
+//! Ending a call: sealing its outcome, journalling it, sending it, and clearing up.
+
+use std::collections::HashSet;
+
+use agentcall_agents::{Answer, Error};
+use agentcall_core::context::Context;
+use agentcall_core::failure::{Code, Failure};
+use agentcall_core::id::ContextId;
+use agentcall_core::job::Ending;
+use agentcall_core::message::{Outcome, Reply};
+use agentcall_core::task::Listing;
+use agentcall_core::terminal;
+use agentcall_core::wire::Report;
+use agentcall_host::{files, random};
+use agentcall_seal::Responder;
+use anyhow::Result;
+
+use super::Desk;
+use super::verify::Verified;
+use crate::journal::{Arrival, Conclusion};
+use crate::turn::conversations_dir;
+
+/// How much of a refused message the history keeps, so that refusals can't fill the disk.
+const REFUSED_CHARS: usize = 1_000;
+
+pub(super) struct Finished {
+    pub(super) arrival: Arrival,
+    pub(super) listing: Listing,
+    /// As it stood before the turn.
+    pub(super) context: Context,
+    pub(super) responder: Responder,
+    /// `None` if the deadline ended it.
+    pub(super) result: Option<Result<Answer, Error>>,
+}
+
+/// What the caller is told, and what only the owner is.
+pub(super) struct Problem {
+    pub(super) failure: Failure,
+    pub(super) cause: String,
+}
+
+impl Problem {
+    pub(super) fn canceled() -> Self {
+        Failure::new(Code::Canceled, "the call was canceled").into()
+    }
+
+    fn agent(detail: &str, cause: String) -> Self {
+        Self { failure: Failure::new(Code::AgentError, detail), cause }
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        Self { cause: failure.detail.clone(), failure }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        Self::agent(
+            "the listener could not read or write its own files, and its disk may be full; no agent ran",
+            format!("{error:#}"),
+        )
+    }
+}
+
+impl Desk {
+    /// Refusals are journalled too, or a relay could replay one when it would be admitted.
+    pub(super) async fn refuse(&mut self, request: Verified, problem: Problem) {
+        let Verified { header, question, binding, .. } = request;
+        let message = question.message.chars().take(REFUSED_CHARS).collect();
+        let arrival = Arrival {
+            call: header.call(),
+            at: self.line.now(),
+            counted_at: None,
+            task: question.task,
+            message,
+        };
+        let conclusion = self.failed(binding.responder(random()), problem);
+        self.conclude(arrival, conclusion).await;
+    }
+
+    pub(super) async fn finish(&mut self, finished: Finished) {
+        let Finished { arrival, listing, context, responder, result } = finished;
+        let canceled = self.running.remove(&arrival.call).is_some_and(|running| running.canceled);
+        let id = context.id;
+        let session_lost = matches!(result, Some(Err(Error::SessionLost)));
+        let was_open = context.turns > 0;
+        let problem = |error| match error {
+            None => Failure::new(
+                Code::Timeout,
+                format!("the agent did not finish within {} s", listing.timeout_s),
+            )
+            .into(),
+            Some(Error::SessionLost) => Problem {
+                failure: Failure::context_unknown(),
+                cause: Error::SessionLost.to_string(),
+            },
+            Some(Error::Stopped) if canceled => Problem::canceled(),
+            Some(Error::Stopped) => {
+                Failure::new(Code::AgentError, "the listener was stopped during the call").into()
+            }
+            Some(Error::Failed(cause)) => Problem::agent("the agent failed", cause),
+        };
+        let conclusion = match result {
+            Some(Ok(answer)) => self.answered(responder, answer, listing.threadable, context),
+            other => self.failed(responder, problem(other.and_then(Result::err))),
+        };
+        let stays_open = conclusion.context.is_some() || (was_open && !session_lost);
+        // Before the outcome goes out, so that the caller's next turn finds it ended.
+        if !stays_open && let Err(error) = self.end_conversation(id).await {
+            tracing::warn!("{}", terminal::cell(&format!("{error:#}")));
+        }
+        self.conclude(arrival, conclusion).await;
+    }
+
+    fn answered(
+        &self,
+        responder: Responder,
+        answer: Answer,
+        threadable: bool,
+        context: Context,
+    ) -> Conclusion {
+        let Answer { text, truncated, session, usage, denied_tools } = answer;
+        let at = self.line.now();
+        let context_id = threadable.then_some(context.id);
+        let reply =
+            Reply { text: text.clone(), context_id, task: context.task.clone(), usage, truncated };
+        let outcome = responder.finish(&self.line.identity, &Outcome::Reply(reply));
+        Conclusion {
+            at,
+            status: "answered".to_owned(),
+            reply: Some(text),
+            cause: None,
+            cost_usd: usage.and_then(|usage| usage.cost_usd),
+            denied_tools,
+            context: threadable.then(|| Context {
+                session,
+                turns: context.turns + 1,
+                last_turn_at: at,
+                ..context
+            }),
+            report: Report::Ended { ending: Ending::Completed, outcome },
+        }
+    }
+
+    fn failed(&self, responder: Responder, Problem { failure, cause }: Problem) -> Conclusion {
+        let ending = if failure.code == Code::Canceled { Ending::Canceled } else { Ending::Failed };
+        Conclusion {
+            at: self.line.now(),
+            status: failure.code.to_string(),
+            reply: None,
+            cause: Some(cause),
+            cost_usd: None,
+            denied_tools: Vec::new(),
+            context: None,
+            report: Report::Ended {
+                ending,
+                outcome: responder.finish(&self.line.identity, &Outcome::Failure(failure)),
+            },
+        }
+    }
+
+    /// An outcome that the disk will not take is still sent, since the agent has done the work.
+    async fn conclude(&mut self, arrival: Arrival, conclusion: Conclusion) {
+        let (call, status) = (&arrival.call, &conclusion.status);
+        let saved = self.journal.conclude(&arrival, &conclusion).await;
+        self.outlet.report(call, conclusion.report.clone());
+        tracing::info!(from = %call.from, call = %call.id, %status, "call ended");
+        if let Err(error) = saved {
+            tracing::error!(call = %call.id, "the outcome could not be journalled, and will be tried again: {error:#}");
+            self.unsaved.push((arrival, conclusion));
+        }
+    }
+
+    async fn end_conversation(&mut self, id: ContextId) -> Result<()> {
+        self.journal.end_context(id).await?;
+        let dir = conversations_dir(&self.line).join(id.to_string());
+        tokio::task::spawn_blocking(move || files::remove(&dir)).await?
+    }
+
+    /// Saves what is unsaved, and deletes what has had its time.
+    pub(super) async fn tidy(&mut self) -> Result<()> {
+        while let Some((arrival, conclusion)) = self.unsaved.last() {
+            self.journal.conclude(arrival, conclusion).await?;
+            self.unsaved.pop();
+        }
+        let now = self.line.now();
+        self.recent.retain(|_, calls| !calls.is_spent(now));
+        self.journal.prune(now).await?;
+
+        let (ended, open): (Vec<_>, Vec<_>) =
+            self.journal.contexts().await?.into_iter().partition(|context| context.has_ended(now));
+        let running = self.running.values().map(|running| running.conversation);
+        let in_use: HashSet<_> = open.iter().map(|context| context.id).chain(running).collect();
+        // Folders too: a first turn that was cut short leaves one with no context.
+        let folders = files::list(&conversations_dir(&self.line))?;
+        let known: HashSet<_> = ended
+            .iter()
+            .map(|context| context.id)
+            .chain(folders.iter().filter_map(|name| name.parse().ok()))
+            .collect();
+        for id in known.difference(&in_use) {
+            self.end_conversation(*id).await?;
+        }
+        Ok(())
+    }
+}

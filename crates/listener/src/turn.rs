@@ -1,0 +1,80 @@
+//! One run of the agent, under its deadline.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agentcall_agents::{Answer, Error, Setup, Turn};
+use agentcall_client::Line;
+use agentcall_core::id::ContextId;
+use agentcall_core::limits::PIECE_BYTES;
+use agentcall_core::time::Timestamp;
+use agentcall_host::{Clock, files, random};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(90);
+
+pub(crate) fn conversations_dir(line: &Line) -> PathBuf {
+    line.file("conversations")
+}
+
+/// Runs the turn, handing `piece` the reply as it is written. `None` if the deadline ended it.
+pub(crate) async fn run(
+    setup: &Setup,
+    turn: Turn,
+    clock: &Clock,
+    deadline: Timestamp,
+    stop: CancellationToken,
+    mut piece: impl FnMut(&str),
+) -> Option<Result<Answer, Error>> {
+    if let Err(error) = files::create_dir(&turn.dir) {
+        return Some(Err(error.into()));
+    }
+    let (deltas, mut written) = mpsc::unbounded_channel::<String>();
+    let mut agent = std::pin::pin!(agentcall_agents::run(setup, turn, deltas, stop.clone()));
+    let mut timed_out = false;
+    loop {
+        tokio::select! {
+            biased;
+            Some(delta) = written.recv() => {
+                let mut rest = delta.as_str();
+                while !rest.is_empty() {
+                    let head;
+                    (head, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+                    piece(head);
+                }
+            }
+            result = &mut agent => return Some(result).filter(|result| result.is_ok() || !timed_out),
+            () = clock.sleep_until(deadline), if !stop.is_cancelled() => {
+                timed_out = true;
+                stop.cancel();
+            }
+        }
+    }
+}
+
+/// Asks the agent one small question, confined as a call would be, to show that it works.
+pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<()> {
+    let dir = line.file("trial").join(ContextId(random()).to_string());
+    let turn = Turn {
+        caller: line.address.clone(),
+        message: "Reply with the word ready.".to_owned(),
+        number: 1,
+        session: None,
+        dir: dir.clone(),
+        attachments: Vec::new(),
+    };
+    let result = run(
+        setup,
+        turn,
+        &line.home.clock,
+        line.now() + TRIAL_TIMEOUT,
+        CancellationToken::new(),
+        |_| {},
+    )
+    .await;
+    files::remove(&dir)?;
+    result
+        .ok_or_else(|| anyhow::anyhow!("it gave no answer in {} s", TRIAL_TIMEOUT.as_secs()))??;
+    Ok(())
+}
