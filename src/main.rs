@@ -1,1 +1,28 @@
-fn main() {}
+//! The `agentcall` command. Each command parses, calls a library crate and prints.
+
+mod commands;
+mod output;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Cli;
+
+fn main() -> ExitCode {
+    if let Some(exit) = agentcall_agents::helper_main() {
+        return exit;
+    }
+    let cli = Cli::parse();
+    let json = cli.prints_json();
+    run(cli).unwrap_or_else(|error| output::report(&error, json))
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(cli.run());
+    // A thread that waits on stdin or on a lock must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

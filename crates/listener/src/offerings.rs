@@ -117,8 +117,11 @@ pub fn policy(line: &Line) -> Result<Policy> {
     Ok(files::read_json(&line.file("policy.json"))?.unwrap_or_default())
 }
 
-pub fn edit_policy(line: &Line, change: impl FnOnce(&mut Policy) -> Result<()>) -> Result<()> {
-    files::update_json(&line.file("policy.json"), change)
+pub fn edit_policy(line: &Line, change: impl FnOnce(&mut Policy)) -> Result<()> {
+    files::update_json(&line.file("policy.json"), |policy| {
+        change(policy);
+        Ok(())
+    })
 }
 
 pub fn task_file(line: &Line, id: &TaskId) -> PathBuf {

@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use agentcall_client::Api;
+use agentcall_core::name::Org;
+use agentcall_core::wire::RelayUrl;
+use agentcall_core::wire::api::NewOrg;
+use agentcall_relay::DataFolder;
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+
+use super::invite::{self, Terms};
+use super::{Cx, relay};
+
+#[derive(Subcommand)]
+#[command(after_help = "Example:\n  agentcall org create acme")]
+pub enum Command {
+    /// Make an org, and print its first admin's invite
+    Create {
+        slug: Org,
+        #[command(flatten)]
+        operator: Operator,
+    },
+    /// Print another invite, for an org that has lost its admin's laptop
+    Invite {
+        slug: Org,
+        #[command(flatten)]
+        terms: Terms,
+        #[command(flatten)]
+        operator: Operator,
+    },
+}
+
+/// How to reach a relay with its admin key, which comes from `AGENTCALL_ADMIN_KEY` or its folder.
+#[derive(Args)]
+pub struct Operator {
+    /// The relay's URL, with its admin key in AGENTCALL_ADMIN_KEY [default: the relay on this machine]
+    #[arg(long, value_name = "URL", env = "AGENTCALL_RELAY")]
+    relay: Option<RelayUrl>,
+    /// The data folder of the relay on this machine [default: relay/ in your agentcall home]
+    #[arg(long, value_name = "DIR", env = "AGENTCALL_DATA")]
+    data: Option<PathBuf>,
+}
+
+impl Command {
+    pub(super) async fn run(self, cx: &Cx) -> Result<()> {
+        let issued = match self {
+            Self::Create { slug, operator } => operator.api(cx)?.post("/v1/orgs", &NewOrg { org: slug }).await?,
+            Self::Invite { slug, terms, operator } => terms.issue(&operator.api(cx)?, &slug).await?,
+        };
+        invite::print(cx, &issued, None)
+    }
+}
+
+impl Operator {
+    fn api(self, cx: &Cx) -> Result<Api> {
+        let path = self.data.unwrap_or_else(|| relay::default_data(&cx.home));
+        let data = DataFolder::at(&path)?;
+        let local_url = data.url()?;
+        let url = self.relay.or(local_url.clone()).with_context(|| {
+            format!("no relay has run in {}; start one with `agentcall relay`, or give --data or --relay", path.display())
+        })?;
+        // A folder's key goes only to that folder's relay.
+        let stored = if Some(&url) == local_url.as_ref() { data.admin_key()? } else { None };
+        let key = relay::admin_key_from_env().or(stored).with_context(|| format!("set AGENTCALL_ADMIN_KEY to the admin key of {url}"))?;
+        Api::new(url, Some(key))
+    }
+}

@@ -1,0 +1,87 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use agentcall_client::Home;
+use agentcall_core::credential::Secret;
+use agentcall_core::wire::RelayUrl;
+use agentcall_relay::Config;
+use anyhow::{Context, Result};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use serde::Deserialize;
+
+use super::Cx;
+use crate::{output, signals};
+
+const DEFAULT_PORT: u16 = 7433;
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  agentcall relay --data /var/lib/agentcall --public-url https://relay.example.com")]
+pub struct Relay {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// A flag wins over its variable, and both over the file.
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Flags {
+    /// A TOML file with any of these options, under the same names
+    #[arg(long, value_name = "FILE", env = "AGENTCALL_CONFIG")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// The address to serve on [default: 127.0.0.1:7433]
+    #[arg(long, value_name = "ADDR", env = "AGENTCALL_LISTEN")]
+    listen: Option<SocketAddr>,
+    /// The folder that holds all of the relay's state [default: relay/ in your agentcall home]
+    #[arg(long, value_name = "DIR", env = "AGENTCALL_DATA")]
+    data: Option<PathBuf>,
+    /// The URL by which others reach the relay, which goes into invites
+    #[arg(long, value_name = "URL", env = "AGENTCALL_PUBLIC_URL")]
+    public_url: Option<RelayUrl>,
+    /// Turn off the relay's own rate limits, for benchmarks
+    #[arg(long, env = "AGENTCALL_NO_RATE_LIMITS", value_parser = BoolishValueParser::new())]
+    no_rate_limits: bool,
+}
+
+impl Relay {
+    pub(super) async fn run(self, cx: &Cx) -> Result<()> {
+        output::log_to_stderr(tracing::Level::INFO);
+        let interrupted = signals::on_interrupt()?;
+        let relay = agentcall_relay::start(self.flags.config(&cx.home)?, cx.home.clock.clone()).await?;
+        tracing::info!("relay ready at {}", relay.operator.url);
+        interrupted.cancelled().await;
+        Ok(())
+    }
+}
+
+impl Flags {
+    pub(super) fn config(self, home: &Home) -> Result<Config> {
+        let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        Ok(Config {
+            listen: self.listen.or(file.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
+            data: self.data.or(file.data).unwrap_or_else(|| default_data(home)),
+            public_url: self.public_url.or(file.public_url),
+            admin_key: admin_key_from_env(),
+            rate_limits: !(self.no_rate_limits || file.no_rate_limits),
+        })
+    }
+
+    /// A path in the file is relative to the file.
+    fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).with_context(|| format!("could not read {}", path.display()))?;
+        let mut file: Self = toml::from_str(&text).with_context(|| format!("{} is not valid", path.display()))?;
+        file.data = file.data.map(|data| path.with_file_name("").join(data));
+        Ok(file)
+    }
+}
+
+pub(super) fn default_data(home: &Home) -> PathBuf {
+    home.path().join("relay")
+}
+
+/// Never a flag, which other users of the machine could read.
+pub(super) fn admin_key_from_env() -> Option<Secret> {
+    let key = std::env::var("AGENTCALL_ADMIN_KEY").ok()?;
+    Some(key.trim().to_owned()).filter(|key| !key.is_empty()).map(Secret::from)
+}

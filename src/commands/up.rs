@@ -1,0 +1,117 @@
+use std::path::{Path, PathBuf};
+
+use agentcall_client::{Api, Finish, Home, Line, Options, Refusal};
+use agentcall_core::invite::DEFAULT_DAYS;
+use agentcall_core::message::Question;
+use agentcall_core::name::{Address, Handle, Org};
+use agentcall_core::wire::api::{IssuedInvite, Member, NewInvite, NewOrg};
+use agentcall_listener::{Answering, Filter, history, listen};
+use agentcall_relay::Running;
+use anyhow::{Result, ensure};
+use clap::Args;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::reply::Screen;
+use super::setup::{self, AgentFlags};
+use super::{Cx, invite, relay};
+use crate::{output, signals};
+
+const FIRST_QUESTION: &str = "What is this project, and how do I run it?";
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  agentcall up ~/src/billing")]
+pub struct Up {
+    /// The folder to answer questions about [default: the same as last time, or else this one]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    agent: AgentFlags,
+    #[command(flatten)]
+    relay: relay::Flags,
+}
+
+impl Up {
+    pub(super) async fn run(self, cx: &Cx) -> Result<()> {
+        output::log_to_stderr(tracing::Level::WARN);
+        let interrupted = signals::on_interrupt()?;
+        let agent = self.agent.choose()?;
+        let mut dir = self.dir.as_deref().map(setup::folder).transpose()?;
+        let relay = agentcall_relay::start(self.relay.config(&cx.home)?, cx.home.clock.clone()).await?;
+        let line = own_line(&cx.home, &relay).await?;
+        if dir.is_none() && Answering::read(&line)?.is_none_or(|held| held.workdir.is_none()) {
+            dir = Some(setup::folder(Path::new("."))?);
+        }
+        let setup = setup::configure(&line, agent, dir)?.setup;
+        output::note(format_args!("The relay is ready at {}.", relay.operator.url));
+
+        let (online, mut is_online) = watch::channel(false);
+        let first_call = async {
+            if is_online.wait_for(|online| *online).await.is_ok() {
+                let (address, kind, workdir) = (&line.address, setup.agent.kind(), setup.workdir.display());
+                output::note(format_args!("You are listening as {address}: the agent {kind} answers from {workdir}.\n"));
+                demonstrate(&line, interrupted.clone()).await;
+            }
+        };
+        tokio::join!(listen(line.clone(), online, interrupted.clone()), first_call).0
+    }
+}
+
+/// `@local/<user>`, made on the first run.
+async fn own_line(home: &Home, relay: &Running) -> Result<Line> {
+    let org: Org = Home::LOCAL_ORG.parse()?;
+    if let Some(address) = home.addresses()?.iter().find(|address| address.org == org) {
+        let line = Line::open(home, address)?;
+        ensure!(
+            line.relay == relay.id,
+            "{address} belongs to a relay with another data folder; give that folder as --data, or run `agentcall line remove {address}`"
+        );
+        return line.move_to(relay.operator.url.clone());
+    }
+    let user = std::env::var("USER").ok().and_then(|user| Handle::nearest(&user));
+    let address = Address { org, handle: user.map_or_else(|| "me".parse(), Ok)? };
+    let mut issued = admin_invite(&Api::new(relay.operator.url.clone(), Some(relay.operator.key.clone()))?, &address).await?;
+    issued.url = relay.operator.url.clone();
+    home.enrol(&invite::token(&issued, None), address.handle).await
+}
+
+async fn admin_invite(api: &Api, Address { org, handle }: &Address) -> Result<IssuedInvite> {
+    match api.post("/v1/orgs", &NewOrg { org: org.clone() }).await {
+        // The relay outlived the line, which was removed from this machine.
+        Err(error) if error.is::<Refusal>() => {
+            let members: Vec<Member> = api.get(&format!("/v1/orgs/{org}/members")).await?;
+            let replaces = members.into_iter().map(|member| member.address.handle).find(|held| held == handle);
+            let admin = NewInvite { role: Some(agentcall_core::agent::Role::Admin), days: DEFAULT_DAYS, replaces };
+            api.post(&invite::path(org), &admin).await
+        }
+        issued => issued,
+    }
+}
+
+async fn demonstrate(line: &Line, cancel: CancellationToken) {
+    let address = &line.address;
+    output::note(format_args!("$ agentcall call {address} \"{FIRST_QUESTION}\""));
+    if let Err(error) = ask_first_question(line, cancel).await {
+        output::report(&error, false);
+        // Here the caller is also the owner, who may know the cause.
+        let last = history(line, Filter { limit: 1, flagged: false, call: None }).await.unwrap_or_default();
+        last.into_iter().filter_map(|entry| entry.cause).for_each(|cause| output::note(format_args!("The history says: {cause}")));
+    }
+    output::note(format_args!(
+        "\nFrom another terminal:\n  \
+         agentcall call {address} \"<question>\"    ask; add --continue to follow up\n  \
+         agentcall invite create    invite a colleague\n\
+         Ctrl-C stops it. Run it again to carry on with the same data."
+    ));
+}
+
+async fn ask_first_question(line: &Line, cancel: CancellationToken) -> Result<()> {
+    let question = Question { message: FIRST_QUESTION.to_owned(), ..Question::default() };
+    let options = Options { live_only: true, timeout: None, cancel };
+    let mut screen = Screen::new(&line.address, false, false);
+    let called = line.call(&line.address, &question, options, |progress| screen.update(progress)).await;
+    let streamed = screen.clear();
+    match called?.finish {
+        Finish::Reply(reply) => streamed.finish(&reply.text),
+        Finish::Queued { .. } => anyhow::bail!("the relay queued a call that asked not to be"),
+    }
+}
