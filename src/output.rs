@@ -41,7 +41,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     text(terminal::json(&serde_json::to_string(value)?))
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
     let mut table = TabWriter::new(io::stdout().lock());
     writeln!(table, "{}", header.join("\t"))?;
     for row in rows {
@@ -66,7 +69,11 @@ pub fn ask(question: &str) -> Result<Option<String>> {
 
 /// Logs for the commands that keep running.
 pub fn log_to_stderr(level: tracing::Level) {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false).init();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .init();
 }
 
 /// Prints an error, and gives the exit status that goes with it.
@@ -90,7 +97,10 @@ pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
         if as_json {
             let _ = json(&Object { error });
         }
-    } else if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+    } else if error
+        .downcast_ref::<io::Error>()
+        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
         note(format_args!("error: {error:#}"));
     }
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })

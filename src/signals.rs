@@ -4,7 +4,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Cancelled by Ctrl-C or SIGTERM. A second signal ends the process at once.
 pub fn on_interrupt() -> Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();
     let cancel = token.clone();
     tokio::spawn(async move {

@@ -15,7 +15,8 @@ pub enum Audit {
 impl Audit {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         let line = cx.line()?;
-        let events: Vec<Event> = line.api.get(&format!("/v1/orgs/{}/audit", line.address.org)).await?;
+        let events: Vec<Event> =
+            line.api.get(&format!("/v1/orgs/{}/audit", line.address.org)).await?;
         events.iter().try_for_each(output::json)
     }
 }

@@ -77,50 +77,73 @@ impl Call {
     }
 
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
-        ensure!(std::env::var_os("AGENTCALL_CALLER").is_none(), "an agent that is answering a call may not make one");
+        ensure!(
+            std::env::var_os("AGENTCALL_CALLER").is_none(),
+            "an agent that is answering a call may not make one"
+        );
         let (line, callee) = cx.reach(&self.target)?;
         let question = self.question(&line, &callee)?;
         let timeout = self.timeout.map(|seconds| Duration::from_secs(seconds.into()));
         let options = Options { live_only: false, timeout, cancel: signals::on_interrupt()? };
 
         let mut screen = Screen::new(&callee, cx.json, self.stream);
-        let called = line.call(&callee, &question, options, |progress| screen.update(progress)).await;
+        let called =
+            line.call(&callee, &question, options, |progress| screen.update(progress)).await;
         let streamed = screen.clear();
         let Called { id: call_id, transaction: correlation_id, finish } = called?;
         match finish {
             Finish::Reply(reply) => {
-                cx.show(&Object::Reply { call_id, correlation_id, reply: &reply }, |_| streamed.finish(&reply.text))?;
+                cx.show(&Object::Reply { call_id, correlation_id, reply: &reply }, |_| {
+                    streamed.finish(&reply.text)
+                })?;
                 reply::print_notes(&reply, &self.target, question.context.is_none());
                 Ok(())
             }
             Finish::Queued { submitted_at, expires_at } => {
                 let address = &callee;
-                let object = Object::Queued { call_id, message_id: call_id, correlation_id, submitted_at, expires_at, address };
+                let object = Object::Queued {
+                    call_id,
+                    message_id: call_id,
+                    correlation_id,
+                    submitted_at,
+                    expires_at,
+                    address,
+                };
                 cx.show(&object, |_| {
                     output::text(format_args!("Queued task {call_id}; expires {expires_at}."))?;
-                    output::text(format_args!("Retrieve it with: agentcall jobs get {callee} {call_id}"))
+                    output::text(format_args!(
+                        "Retrieve it with: agentcall jobs get {callee} {call_id}"
+                    ))
                 })
             }
         }
     }
 
     fn question(&self, line: &Line, callee: &Address) -> Result<Question> {
-        let context = if self.resume { Some(self.last_context(line, callee)?) } else { self.context };
-        let message = if self.message == ["-"] { message_from_stdin()? } else { self.message.join(" ") };
+        let context =
+            if self.resume { Some(self.last_context(line, callee)?) } else { self.context };
+        let message =
+            if self.message == ["-"] { message_from_stdin()? } else { self.message.join(" ") };
         if message.trim().is_empty() {
             bail!(Usage("the message is empty; say what you want to ask".to_owned()));
         }
         let mut room = ATTACHMENT_BYTES;
-        let attachments = self.file.iter().map(|path| attach(path, &mut room)).collect::<Result<_>>()?;
+        let attachments =
+            self.file.iter().map(|path| attach(path, &mut room)).collect::<Result<_>>()?;
         Ok(Question { task: self.task.clone(), context, message, attachments })
     }
 
     fn last_context(&self, line: &Line, callee: &Address) -> Result<ContextId> {
         match line.threads(callee)?.resume(self.task.as_ref()) {
             Ok(id) => Ok(id),
-            Err(NoThread::None) => bail!("you have no open conversation with {callee} to continue; call without --continue"),
+            Err(NoThread::None) => bail!(
+                "you have no open conversation with {callee} to continue; call without --continue"
+            ),
             Err(NoThread::Several(tasks)) => {
-                bail!("you have several conversations with {callee} ({}); choose one with --task", output::joined(tasks))
+                bail!(
+                    "you have several conversations with {callee} ({}); choose one with --task",
+                    output::joined(tasks)
+                )
             }
         }
     }
@@ -143,7 +166,9 @@ fn message_from_stdin() -> Result<String> {
 }
 
 fn attach(path: &Path, room: &mut usize) -> Result<Attachment> {
-    let content = File::open(path).and_then(|file| read_within(file, *room)).with_context(|| format!("could not read {}", path.display()))?;
+    let content = File::open(path)
+        .and_then(|file| read_within(file, *room))
+        .with_context(|| format!("could not read {}", path.display()))?;
     *room = room.saturating_sub(content.len());
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     Ok(Attachment { name, content: content.into() })

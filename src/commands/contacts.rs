@@ -29,19 +29,33 @@ impl Contacts {
         match self {
             Self::Add { name, address, note } => cx.home.edit_contacts(|contacts| {
                 if let Some(held) = contacts.get(&name) {
-                    ensure!(held.address == address, "{name} already stands for {}; remove it first", held.address);
+                    ensure!(
+                        held.address == address,
+                        "{name} already stands for {}; remove it first",
+                        held.address
+                    );
                 }
                 contacts.insert(name, Contact { address, note });
                 Ok(())
             }),
             Self::Remove { name } => cx.home.edit_contacts(|contacts| {
-                contacts.remove(&name).map(drop).with_context(|| format!("{name} is not a contact; see `agentcall contacts list`"))
+                contacts.remove(&name).map(drop).with_context(|| {
+                    format!("{name} is not a contact; see `agentcall contacts list`")
+                })
             }),
             Self::List => {
                 let contacts = cx.home.contacts()?;
                 let objects = contacts.iter().map(|(name, Contact { address, note })| json!({"name": name, "address": address, "note": note}));
-                let rows = contacts.iter().map(|(name, contact)| [name.to_string(), contact.address.to_string(), contact.note.clone().unwrap_or_default()]);
-                cx.show(&objects.collect::<Vec<_>>(), |_| output::table(["NAME", "ADDRESS", "NOTE"], rows))
+                let rows = contacts.iter().map(|(name, contact)| {
+                    [
+                        name.to_string(),
+                        contact.address.to_string(),
+                        contact.note.clone().unwrap_or_default(),
+                    ]
+                });
+                cx.show(&objects.collect::<Vec<_>>(), |_| {
+                    output::table(["NAME", "ADDRESS", "NOTE"], rows)
+                })
             }
         }
     }

@@ -27,10 +27,17 @@ impl History {
         let Self { call, limit, flagged } = self;
         let entries = history(&cx.line()?, Filter { limit, flagged, call }).await?;
         if let Some(id) = call {
-            let entry = entries.first().with_context(|| format!("this line has received no call {id}; see `agentcall history`"))?;
+            let entry = entries.first().with_context(|| {
+                format!("this line has received no call {id}; see `agentcall history`")
+            })?;
             return cx.show(entry, print_whole);
         }
-        cx.show(&entries, |entries| output::table(["TIME", "CALL", "FROM", "TASK", "STATUS", "COST", "MESSAGE"], entries.iter().map(row)))
+        cx.show(&entries, |entries| {
+            output::table(
+                ["TIME", "CALL", "FROM", "TASK", "STATUS", "COST", "MESSAGE"],
+                entries.iter().map(row),
+            )
+        })
     }
 }
 
@@ -57,7 +64,10 @@ fn print_whole(entry: &Entry) -> Result<()> {
         ("Task", entry.task.clone()),
         ("Status", Some(entry.status.clone())),
         ("Received", Some(entry.received_at.to_string())),
-        ("Took", entry.ended_at.map(|at| format!("{:.1} s", at.since(entry.received_at).as_secs_f64()))),
+        (
+            "Took",
+            entry.ended_at.map(|at| format!("{:.1} s", at.since(entry.received_at).as_secs_f64())),
+        ),
         ("Cost", cost(entry)),
         ("Denied tools", Some(entry.denied_tools.join(", ")).filter(|tools| !tools.is_empty())),
     ];
@@ -65,7 +75,11 @@ fn print_whole(entry: &Entry) -> Result<()> {
         output::text(format_args!("{name}: {}", cell(value)))?;
     }
     // Indented, so that a message can't pass itself off as another field.
-    for (name, text) in [("Message", Some(&entry.message)), ("Reply", entry.reply.as_ref()), ("Cause", entry.cause.as_ref())] {
+    for (name, text) in [
+        ("Message", Some(&entry.message)),
+        ("Reply", entry.reply.as_ref()),
+        ("Cause", entry.cause.as_ref()),
+    ] {
         if let Some(text) = text {
             output::text(format_args!("\n{name}:\n  {}", text.trim_end().replace('\n', "\n  ")))?;
         }

@@ -45,9 +45,15 @@ impl Inspect {
         }
         cx.show(&object, |_| {
             output::text(format_args!("{address}\nFingerprint: {fingerprint}"))?;
-            output::text(format_args!("Offline delivery: {}", if view.offline { "enabled" } else { "disabled" }))?;
+            output::text(format_args!(
+                "Offline delivery: {}",
+                if view.offline { "enabled" } else { "disabled" }
+            ))?;
             if let Some(online) = view.online {
-                output::text(format_args!("Listener: {}", if online { "online" } else { "offline" }))?;
+                output::text(format_args!(
+                    "Listener: {}",
+                    if online { "online" } else { "offline" }
+                ))?;
             }
             if tasks.is_empty() {
                 output::text("\nNo task is offered to you.")?;
@@ -65,12 +71,20 @@ impl Trust {
                 *pin = Pin::default();
                 Ok(())
             })?;
-            output::note(format_args!("Dropped the pin for {address}. The next contact pins it anew; check it then with `agentcall trust {address}`."));
+            output::note(format_args!(
+                "Dropped the pin for {address}. The next contact pins it anew; check it then with `agentcall trust {address}`."
+            ));
             return Ok(());
         }
         let identity = line.pin(&address)?.identity;
-        let fingerprint = identity.with_context(|| format!("{address} is not pinned yet; `agentcall inspect {address}` pins it"))?.fingerprint();
-        cx.show(&json!({"address": address, "fingerprint": fingerprint}), |_| output::text(&fingerprint))
+        let fingerprint = identity
+            .with_context(|| {
+                format!("{address} is not pinned yet; `agentcall inspect {address}` pins it")
+            })?
+            .fingerprint();
+        cx.show(&json!({"address": address, "fingerprint": fingerprint}), |_| {
+            output::text(&fingerprint)
+        })
     }
 }
 
@@ -83,9 +97,14 @@ pub(super) fn listing_json(task: &Listing) -> serde_json::Value {
 fn print_listing(task: &Listing) -> Result<()> {
     let name = task.name.as_deref().map_or_else(String::new, |name| format!(": {}", cell(name)));
     let follow_ups = if task.threadable { "; follow-ups" } else { "" };
-    output::text(format_args!("\n{}{name} ({}; {} s{follow_ups})", task.id, task.tools, task.timeout_s))?;
+    output::text(format_args!(
+        "\n{}{name} ({}; {} s{follow_ups})",
+        task.id, task.tools, task.timeout_s
+    ))?;
     output::text(format_args!("  {}", cell(&task.description)))?;
-    task.examples.iter().try_for_each(|example| output::text(format_args!("  Example: {}", cell(example))))?;
+    task.examples
+        .iter()
+        .try_for_each(|example| output::text(format_args!("  Example: {}", cell(example))))?;
     if !task.keywords.is_empty() {
         output::text(format_args!("  Keywords: {}", cell(&task.keywords.join(", "))))?;
     }

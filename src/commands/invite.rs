@@ -47,10 +47,24 @@ impl Invite {
             Self::List => {
                 let invites: Vec<InviteView> = line.api.get(&path(org)).await?;
                 let row = |InviteView { invite, state }: &InviteView| {
-                    let state = invite.used_by.as_ref().map_or_else(|| state.to_string(), |handle| format!("used by {handle}"));
-                    [invite.id.to_string(), invite.role.to_string(), state, invite.created_by.clone(), invite.expires_at.to_string()]
+                    let state = invite
+                        .used_by
+                        .as_ref()
+                        .map_or_else(|| state.to_string(), |handle| format!("used by {handle}"));
+                    [
+                        invite.id.to_string(),
+                        invite.role.to_string(),
+                        state,
+                        invite.created_by.clone(),
+                        invite.expires_at.to_string(),
+                    ]
                 };
-                cx.show(&invites, |invites| output::table(["ID", "ROLE", "STATE", "MADE BY", "EXPIRES"], invites.iter().map(row)))
+                cx.show(&invites, |invites| {
+                    output::table(
+                        ["ID", "ROLE", "STATE", "MADE BY", "EXPIRES"],
+                        invites.iter().map(row),
+                    )
+                })
             }
         }
     }
@@ -58,7 +72,11 @@ impl Invite {
 
 impl Terms {
     pub(super) async fn issue(self, api: &Api, org: &Org) -> Result<IssuedInvite> {
-        api.post(&path(org), &NewInvite { role: self.role, days: self.expires_in_days, replaces: self.replace }).await
+        api.post(
+            &path(org),
+            &NewInvite { role: self.role, days: self.expires_in_days, replaces: self.replace },
+        )
+        .await
     }
 }
 
@@ -81,9 +99,15 @@ pub(super) fn print(cx: &Cx, issued: &IssuedInvite, inviter: Option<&Line>) -> R
     let object = json!({"token": token, "id": invite.id, "org": invite.org, "role": invite.role, "expires_at": invite.expires_at});
     cx.show(&object, |_| output::text(&token))?;
     let handle = invite.replaces.as_ref().map_or("<name>", Handle::as_str);
-    output::note(format_args!("It works once, until {}. Use it with: agentcall setup --invite <token> --handle {handle}", invite.expires_at));
+    output::note(format_args!(
+        "It works once, until {}. Use it with: agentcall setup --invite <token> --handle {handle}",
+        invite.expires_at
+    ));
     if issued.url.is_loopback() {
-        output::note(format_args!("It names {}, which only this machine can reach; see `agentcall relay --help`.", issued.url));
+        output::note(format_args!(
+            "It names {}, which only this machine can reach; see `agentcall relay --help`.",
+            issued.url
+        ));
     }
     Ok(())
 }

@@ -19,7 +19,9 @@ use crate::output;
 const UNFINISHED: u8 = 75;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall jobs get @acme/ken call_AZ3kq0Yx8mN2vT5bR7cW1g --wait 60")]
+#[command(
+    after_help = "Example:\n  agentcall jobs get @acme/ken call_AZ3kq0Yx8mN2vT5bR7cW1g --wait 60"
+)]
 pub enum Jobs {
     /// List your jobs with someone, newest first
     List {
@@ -83,10 +85,13 @@ impl Jobs {
                 jobs.retain(|job| wanted.as_ref().is_none_or(|wanted| wanted == state(job)));
                 let tasks: Vec<_> = jobs.iter().map(task).collect();
                 let page = json!({"tasks": tasks, "nextPageToken": "", "pageSize": jobs.len(), "totalSize": jobs.len()});
-                let rows = jobs.iter().map(|job| [job.id.to_string(), in_words(job), job.at.to_string()]);
+                let rows =
+                    jobs.iter().map(|job| [job.id.to_string(), in_words(job), job.at.to_string()]);
                 cx.show(&page, |_| output::table(["ID", "STATE", "TIME"], rows))?;
             }
-            Self::Get { target, id, wait } => return get(cx, &target, id, Duration::from_secs(wait)).await,
+            Self::Get { target, id, wait } => {
+                return get(cx, &target, id, Duration::from_secs(wait)).await;
+            }
             Self::Cancel { target, id } => {
                 let (line, callee) = cx.reach(&target)?;
                 let job = line.cancel_job(&callee, id).await?;
@@ -101,15 +106,22 @@ async fn get(cx: &Cx, target: &str, id: CallId, wait: Duration) -> Result<ExitCo
     let (line, callee) = cx.reach(target)?;
     let (job, outcome) = line.job(&callee, id, wait).await?;
     match (outcome, job.phase) {
-        (outcome, _) if cx.json => output::json(&Fetched { task: task(&job), outcome: outcome.as_ref() })?,
+        (outcome, _) if cx.json => {
+            output::json(&Fetched { task: task(&job), outcome: outcome.as_ref() })?
+        }
         (Some(Outcome::Reply(reply)), _) => {
             output::text(&reply.text)?;
             reply::print_notes(&reply, target, true);
         }
         (Some(Outcome::Failure(failure)), _) => bail!(CallError::new(Origin::Callee, failure)),
-        (None, Some(Phase::Ended(reason))) => bail!("{id} is {}: {}", in_words(&job), reason.failure(&callee)),
+        (None, Some(Phase::Ended(reason))) => {
+            bail!("{id} is {}: {}", in_words(&job), reason.failure(&callee))
+        }
         (None, _) => {
-            output::note(format_args!("{id} is {}; ask again later, or add --wait 300.", in_words(&job)));
+            output::note(format_args!(
+                "{id} is {}; ask again later, or add --wait 300.",
+                in_words(&job)
+            ));
             return Ok(ExitCode::from(UNFINISHED));
         }
     }
@@ -118,8 +130,10 @@ async fn get(cx: &Cx, target: &str, id: CallId, wait: Duration) -> Result<ExitCo
 
 /// Takes `failed`, or `TASK_STATE_FAILED` as the JSON has it.
 fn states() -> impl TypedValueParser<Value = String> {
-    let values = Phase::STATES.map(|state| clap::builder::PossibleValue::new(state).alias(a2a_state(state)));
-    PossibleValuesParser::new(values).map(|typed| typed.to_lowercase().trim_start_matches("task_state_").to_owned())
+    let values =
+        Phase::STATES.map(|state| clap::builder::PossibleValue::new(state).alias(a2a_state(state)));
+    PossibleValuesParser::new(values)
+        .map(|typed| typed.to_lowercase().trim_start_matches("task_state_").to_owned())
 }
 
 fn state(job: &JobStatus) -> &'static str {

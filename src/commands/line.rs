@@ -43,15 +43,26 @@ impl Command {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         match self {
             Self::Add(setup) => {
-                ensure!(setup.invite.is_some(), Usage("add --invite <token>; a new line needs an invite".to_owned()));
+                ensure!(
+                    setup.invite.is_some(),
+                    Usage("add --invite <token>; a new line needs an invite".to_owned())
+                );
                 setup.run(cx).await
             }
             Self::List => list(cx),
-            Self::Primary { line } => cx.home.set_primary(&cx.home.line(Some(&line), None)?.address),
+            Self::Primary { line } => {
+                cx.home.set_primary(&cx.home.line(Some(&line), None)?.address)
+            }
             Self::Remove { line, yes } => {
                 let line = cx.home.line(Some(&line), None)?;
-                let warning = format!("This deletes the keys, tasks and history of {} for good.", line.address);
-                if !yes && !output::ask(&format!("{warning} Go on? [y/N]"))?.is_some_and(|answer| answer.eq_ignore_ascii_case("y")) {
+                let warning = format!(
+                    "This deletes the keys, tasks and history of {} for good.",
+                    line.address
+                );
+                if !yes
+                    && !output::ask(&format!("{warning} Go on? [y/N]"))?
+                        .is_some_and(|answer| answer.eq_ignore_ascii_case("y"))
+                {
                     bail!("nothing was removed. {warning} To go on, add --yes");
                 }
                 line.remove()
@@ -64,7 +75,10 @@ impl Rotate {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         let line = cx.line()?;
         line.rotate().await?;
-        output::note(format_args!("{} has a new key, and the old one no longer works.", line.address));
+        output::note(format_args!(
+            "{} has a new key, and the old one no longer works.",
+            line.address
+        ));
         Ok(())
     }
 }
@@ -84,7 +98,11 @@ fn list(cx: &Cx) -> Result<()> {
     }
     let row = |line: &Listed| {
         let mark = if line.primary { " (primary)" } else { "" };
-        [format!("{}{mark}", line.address), line.relay.clone(), line.agent.clone().unwrap_or_else(|| "none".to_owned())]
+        [
+            format!("{}{mark}", line.address),
+            line.relay.clone(),
+            line.agent.clone().unwrap_or_else(|| "none".to_owned()),
+        ]
     };
     cx.show(&lines, |lines| output::table(["LINE", "RELAY", "AGENT"], lines.iter().map(row)))
 }

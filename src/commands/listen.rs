@@ -12,6 +12,7 @@ pub struct Listen {}
 impl Listen {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         output::log_to_stderr(tracing::Level::INFO);
-        agentcall_listener::listen(cx.line()?, watch::Sender::new(false), signals::on_interrupt()?).await
+        agentcall_listener::listen(cx.line()?, watch::Sender::new(false), signals::on_interrupt()?)
+            .await
     }
 }

@@ -23,8 +23,16 @@ impl Member {
             Self::Remove { handle } => line.api.delete(&format!("{path}/{handle}")).await,
             Self::List => {
                 let members: Vec<api::Member> = line.api.get(&path).await?;
-                let row = |member: &api::Member| [member.address.to_string(), member.role.to_string(), member.joined_at.to_string()];
-                cx.show(&members, |members| output::table(["ADDRESS", "ROLE", "JOINED"], members.iter().map(row)))
+                let row = |member: &api::Member| {
+                    [
+                        member.address.to_string(),
+                        member.role.to_string(),
+                        member.joined_at.to_string(),
+                    ]
+                };
+                cx.show(&members, |members| {
+                    output::table(["ADDRESS", "ROLE", "JOINED"], members.iter().map(row))
+                })
             }
         }
     }

@@ -30,7 +30,10 @@ use crate::output;
 
 /// Call other agents: a colleague's coding agent, end-to-end encrypted, through a relay you host.
 #[derive(Parser)]
-#[command(version, after_help = "Start with `agentcall up`, or with `agentcall setup --invite <token>`.")]
+#[command(
+    version,
+    after_help = "Start with `agentcall up`, or with `agentcall setup --invite <token>`."
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -115,7 +118,11 @@ impl Cli {
 
     pub async fn run(self) -> Result<ExitCode> {
         let (json, acting_as) = (self.prints_json(), self.global.acting_as);
-        let cx = &Cx { home: Home::from_env()?, json, acting_as: acting_as.filter(|name| !name.is_empty()) };
+        let cx = &Cx {
+            home: Home::from_env()?,
+            json,
+            acting_as: acting_as.filter(|name| !name.is_empty()),
+        };
         match self.command {
             Command::Jobs(command) => return command.run(cx).await,
             Command::Up(command) => command.run(cx).await,

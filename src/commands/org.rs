@@ -44,8 +44,12 @@ pub struct Operator {
 impl Command {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         let issued = match self {
-            Self::Create { slug, operator } => operator.api(cx)?.post("/v1/orgs", &NewOrg { org: slug }).await?,
-            Self::Invite { slug, terms, operator } => terms.issue(&operator.api(cx)?, &slug).await?,
+            Self::Create { slug, operator } => {
+                operator.api(cx)?.post("/v1/orgs", &NewOrg { org: slug }).await?
+            }
+            Self::Invite { slug, terms, operator } => {
+                terms.issue(&operator.api(cx)?, &slug).await?
+            }
         };
         invite::print(cx, &issued, None)
     }
@@ -61,7 +65,9 @@ impl Operator {
         })?;
         // A folder's key goes only to that folder's relay.
         let stored = if Some(&url) == local_url.as_ref() { data.admin_key()? } else { None };
-        let key = relay::admin_key_from_env().or(stored).with_context(|| format!("set AGENTCALL_ADMIN_KEY to the admin key of {url}"))?;
+        let key = relay::admin_key_from_env()
+            .or(stored)
+            .with_context(|| format!("set AGENTCALL_ADMIN_KEY to the admin key of {url}"))?;
         Api::new(url, Some(key))
     }
 }

@@ -80,9 +80,15 @@ impl Command {
                 if !held.offers.contains_key(&task) {
                     Offerings::load(line)?.task(&task)?;
                 }
-                change(line, |policy| policy.edit(&task, |audience| audience.scope = Scope::Nobody)).await?;
+                change(line, |policy| {
+                    policy.edit(&task, |audience| audience.scope = Scope::Nobody)
+                })
+                .await?;
                 if let Some(audience) = policy(line)?.offers.get(&task) {
-                    output::note(format_args!("Still allowed by name: {}.", output::joined(&audience.callers)));
+                    output::note(format_args!(
+                        "Still allowed by name: {}.",
+                        output::joined(&audience.callers)
+                    ));
                 }
                 Ok(())
             }
@@ -90,17 +96,36 @@ impl Command {
                 let caller = cx.home.resolve(&caller)?;
                 Offerings::load(line)?.task(&task)?;
                 if held.blocked.contains(&caller) {
-                    output::note(format_args!("{caller} stays blocked until you run `agentcall unblock {caller}`."));
+                    output::note(format_args!(
+                        "{caller} stays blocked until you run `agentcall unblock {caller}`."
+                    ));
                 }
-                change(line, |policy| policy.edit(&task, |audience| _ = audience.callers.insert(caller))).await
+                change(line, |policy| {
+                    policy.edit(&task, |audience| _ = audience.callers.insert(caller))
+                })
+                .await
             }
             Self::Revoke { caller, task } => {
                 let caller = cx.home.resolve(&caller)?;
-                let was_allowed = held.offers.get(&task).is_some_and(|audience| audience.callers.contains(&caller));
-                ensure!(was_allowed, "{caller} is not allowed {task} by name; see `agentcall task list`, or use `unoffer` or `block`");
-                change(line, |policy| policy.edit(&task, |audience| _ = audience.callers.remove(&caller))).await?;
-                if policy(line)?.offered_to(&line.address.org, &caller).any(|offered| *offered == task) {
-                    output::note(format_args!("{caller} can still use {task}, which is offered more widely."));
+                let was_allowed = held
+                    .offers
+                    .get(&task)
+                    .is_some_and(|audience| audience.callers.contains(&caller));
+                ensure!(
+                    was_allowed,
+                    "{caller} is not allowed {task} by name; see `agentcall task list`, or use `unoffer` or `block`"
+                );
+                change(line, |policy| {
+                    policy.edit(&task, |audience| _ = audience.callers.remove(&caller))
+                })
+                .await?;
+                if policy(line)?
+                    .offered_to(&line.address.org, &caller)
+                    .any(|offered| *offered == task)
+                {
+                    output::note(format_args!(
+                        "{caller} can still use {task}, which is offered more widely."
+                    ));
                 }
                 Ok(())
             }
@@ -111,7 +136,10 @@ impl Command {
             }
             Self::Unblock { caller } => {
                 let caller = cx.home.resolve(&caller)?;
-                ensure!(held.blocked.contains(&caller), "{caller} is not blocked; see `agentcall access`");
+                ensure!(
+                    held.blocked.contains(&caller),
+                    "{caller} is not blocked; see `agentcall access`"
+                );
                 change(line, |policy| _ = policy.blocked.remove(&caller)).await
             }
             Self::Access(access) => access.run(cx, line).await,
@@ -123,7 +151,8 @@ impl Access {
     async fn run(self, cx: &Cx, line: &Line) -> Result<()> {
         if self != Self::default() {
             change(line, |Policy { access, .. }| {
-                access.offline = self.offline.map_or(access.offline, |switch| switch == Switch::Enabled);
+                access.offline =
+                    self.offline.map_or(access.offline, |switch| switch == Switch::Enabled);
                 access.concurrency = self.concurrency.unwrap_or(access.concurrency);
                 access.calls_per_hour = self.calls_per_hour.unwrap_or(access.calls_per_hour);
                 access.daily_usd = self.daily_usd.map_or(access.daily_usd, |Budget(usd)| usd);
@@ -138,9 +167,14 @@ impl Access {
             ("concurrency", access.concurrency.to_string()),
             ("calls-per-hour", access.calls_per_hour.to_string()),
             ("daily-usd", access.daily_usd.map_or("none".to_owned(), |usd| usd.to_string())),
-            ("blocked", if blocked.is_empty() { "nobody".to_owned() } else { output::joined(blocked) }),
+            (
+                "blocked",
+                if blocked.is_empty() { "nobody".to_owned() } else { output::joined(blocked) },
+            ),
         ];
-        cx.show(&object, |_| output::table(["SETTING", "VALUE"], rows.map(|(name, value)| [name.to_owned(), value])))
+        cx.show(&object, |_| {
+            output::table(["SETTING", "VALUE"], rows.map(|(name, value)| [name.to_owned(), value]))
+        })
     }
 }
 

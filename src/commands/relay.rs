@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use agentcall_client::Home;
 use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
-use agentcall_relay::Config;
+use agentcall_relay::{Config, Openness};
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::BoolishValueParser;
+use ipnet::IpNet;
 use serde::Deserialize;
 
 use super::Cx;
@@ -16,7 +17,9 @@ use crate::{output, signals};
 const DEFAULT_PORT: u16 = 7433;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  agentcall relay --data /var/lib/agentcall --public-url https://relay.example.com")]
+#[command(
+    after_help = "Example:\n  agentcall relay --data /var/lib/agentcall --public-url https://relay.example.com"
+)]
 pub struct Relay {
     #[command(flatten)]
     flags: Flags,
@@ -39,6 +42,15 @@ pub(super) struct Flags {
     /// The URL by which others reach the relay, which goes into invites
     #[arg(long, value_name = "URL", env = "AGENTCALL_PUBLIC_URL")]
     public_url: Option<RelayUrl>,
+    /// Private ranges in which an org's endpoint agents may be, such as 10.0.0.0/8
+    #[arg(long, value_name = "CIDR", env = "AGENTCALL_ALLOW_TARGETS", value_delimiter = ',')]
+    allow_targets: Vec<IpNet>,
+    /// Let anyone read the directory without a key
+    #[arg(long, env = "AGENTCALL_PUBLIC_DIRECTORY", value_parser = BoolishValueParser::new())]
+    public_directory: bool,
+    /// Let anyone read the directory and register an endpoint agent
+    #[arg(long, env = "AGENTCALL_OPEN_REGISTRATION", value_parser = BoolishValueParser::new())]
+    open_registration: bool,
     /// Turn off the relay's own rate limits, for benchmarks
     #[arg(long, env = "AGENTCALL_NO_RATE_LIMITS", value_parser = BoolishValueParser::new())]
     no_rate_limits: bool,
@@ -48,7 +60,8 @@ impl Relay {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         output::log_to_stderr(tracing::Level::INFO);
         let interrupted = signals::on_interrupt()?;
-        let relay = agentcall_relay::start(self.flags.config(&cx.home)?, cx.home.clock.clone()).await?;
+        let relay =
+            agentcall_relay::start(self.flags.config(&cx.home)?, cx.home.clock.clone()).await?;
         tracing::info!("relay ready at {}", relay.operator.url);
         interrupted.cancelled().await;
         Ok(())
@@ -59,18 +72,35 @@ impl Flags {
     pub(super) fn config(self, home: &Home) -> Result<Config> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
         Ok(Config {
-            listen: self.listen.or(file.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
+            listen: self
+                .listen
+                .or(file.listen)
+                .unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
             data: self.data.or(file.data).unwrap_or_else(|| default_data(home)),
             public_url: self.public_url.or(file.public_url),
             admin_key: admin_key_from_env(),
             rate_limits: !(self.no_rate_limits || file.no_rate_limits),
+            allow_targets: if self.allow_targets.is_empty() {
+                file.allow_targets
+            } else {
+                self.allow_targets
+            },
+            openness: if self.open_registration || file.open_registration {
+                Openness::OpenRegistration
+            } else if self.public_directory || file.public_directory {
+                Openness::PublicDirectory
+            } else {
+                Openness::Closed
+            },
         })
     }
 
     /// A path in the file is relative to the file.
     fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| format!("could not read {}", path.display()))?;
-        let mut file: Self = toml::from_str(&text).with_context(|| format!("{} is not valid", path.display()))?;
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("could not read {}", path.display()))?;
+        let mut file: Self =
+            toml::from_str(&text).with_context(|| format!("{} is not valid", path.display()))?;
         file.data = file.data.map(|data| path.with_file_name("").join(data));
         Ok(file)
     }

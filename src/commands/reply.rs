@@ -39,8 +39,11 @@ struct Delta {
 impl Screen {
     pub(super) fn new(callee: &Address, json: bool, stream: bool) -> Self {
         let spinner = io::stderr().is_terminal().then(|| {
-            let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}").expect("the template is valid");
-            let spinner = ProgressBar::new_spinner().with_style(style).with_message(format!("Calling {callee}"));
+            let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}")
+                .expect("the template is valid");
+            let spinner = ProgressBar::new_spinner()
+                .with_style(style)
+                .with_message(format!("Calling {callee}"));
             spinner.enable_steady_tick(Duration::from_millis(100));
             spinner
         });
@@ -111,6 +114,8 @@ pub(super) fn print_notes(reply: &Reply, target: &str, opens_context: bool) {
         output::note(format_args!("The reply was truncated at {} MiB.", REPLY_BYTES / MIB));
     }
     if let Some(context) = reply.context_id.filter(|_| opens_context) {
-        output::note(format_args!("Context {context} is open. Follow up with: agentcall call {target} --continue <message>"));
+        output::note(format_args!(
+            "Context {context} is open. Follow up with: agentcall call {target} --continue <message>"
+        ));
     }
 }

@@ -64,23 +64,30 @@ impl Setup {
             Answering::write(None, &line)?;
             None
         } else {
-            Some(configure(&line, agent, workdir).with_context(|| format!("{address} can make calls, but this is not a way for it to answer"))?)
+            Some(configure(&line, agent, workdir).with_context(|| {
+                format!("{address} can make calls, but this is not a way for it to answer")
+            })?)
         };
         publish_card(&line).await?;
         let setup = ready.as_ref().map(|ready| &ready.setup);
         // A command is its owner's own program, and running it unasked could have effects.
-        if let Some(setup) = setup.filter(|setup| !self.no_verify && !matches!(setup.agent.kind(), Kind::Command | Kind::Files)) {
+        if let Some(setup) = setup.filter(|setup| {
+            !self.no_verify && !matches!(setup.agent.kind(), Kind::Command | Kind::Files)
+        }) {
             output::note(format_args!("Testing {}...", setup.agent.kind()));
             try_agent(&line, setup).await.with_context(|| format!("{address} is set up, but its agent failed a test; fix that and run `agentcall setup` again"))?;
         }
 
         let fingerprint = line.identity.identity().fingerprint();
-        let (kind, workdir) = setup.map(|setup| (setup.agent.kind().to_string(), &setup.workdir)).unzip();
+        let (kind, workdir) =
+            setup.map(|setup| (setup.agent.kind().to_string(), &setup.workdir)).unzip();
         cx.show(&json!({"address": address, "fingerprint": fingerprint, "agent": kind, "workdir": workdir}), |_| output::text(address))?;
         output::note(format_args!("Your fingerprint is {fingerprint}."));
         if let Some((kind, workdir)) = kind.zip(workdir) {
             output::note(format_args!("The agent {kind} answers from {}.", workdir.display()));
-            output::note("Start answering with `agentcall listen`. Offer another folder with `agentcall share <dir>`.");
+            output::note(
+                "Start answering with `agentcall listen`. Offer another folder with `agentcall share <dir>`.",
+            );
         }
         Ok(())
     }
@@ -105,8 +112,13 @@ impl AgentFlags {
 }
 
 /// Changes what is given and keeps the rest. Nothing is saved unless it can run confined.
-pub(super) fn configure(line: &Line, agent: Option<Agent>, workdir: Option<PathBuf>) -> Result<Ready> {
-    let (held_agent, held_workdir) = Answering::read(line)?.map(|held| (held.agent, held.workdir)).unzip();
+pub(super) fn configure(
+    line: &Line,
+    agent: Option<Agent>,
+    workdir: Option<PathBuf>,
+) -> Result<Ready> {
+    let (held_agent, held_workdir) =
+        Answering::read(line)?.map(|held| (held.agent, held.workdir)).unzip();
     let agent = agent.or(held_agent).map_or_else(|| Agent::choose(None, None), Ok)?;
     let answering = Answering { agent, workdir: workdir.or(held_workdir.flatten()) };
     let ready = answering.prepare(line, Task::ask())?;
@@ -121,6 +133,7 @@ pub(super) fn folder(path: &Path) -> Result<PathBuf> {
 
 /// Parsed here rather than by clap, which would print a mistyped invite back.
 fn token(invite: &str) -> Result<Token> {
-    let invite = if invite == "-" { std::io::read_to_string(std::io::stdin())? } else { invite.to_owned() };
+    let invite =
+        if invite == "-" { std::io::read_to_string(std::io::stdin())? } else { invite.to_owned() };
     Ok(invite.parse::<Token>().map_err(|error| Usage(error.to_string()))?)
 }

@@ -66,24 +66,45 @@ impl Share {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         let (line, dir) = (cx.line()?, setup::folder(&self.dir)?);
         let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        let id = self.task.or_else(|| TaskId::nearest(&name)).context("the folder's name makes no task id; give one with --task")?;
+        let id = self
+            .task
+            .or_else(|| TaskId::nearest(&name))
+            .context("the folder's name makes no task id; give one with --task")?;
         let description = self.description.map_or_else(|| describe(&dir, &name), Ok)?;
         // JSON strings are YAML strings, so nothing in either can add a key.
-        let file = format!("---\nname: {}\ndescription: {}\nworkdir: {}\ntools: [read]\n---\n", json!(name), json!(description), serde_json::to_string(&dir)?);
-        let answering = Answering::read(&line)?.context("this line only makes calls; choose an agent with `agentcall setup --agent <kind>`")?;
+        let file = format!(
+            "---\nname: {}\ndescription: {}\nworkdir: {}\ntools: [read]\n---\n",
+            json!(name),
+            json!(description),
+            serde_json::to_string(&dir)?
+        );
+        let answering = Answering::read(&line)?.context(
+            "this line only makes calls; choose an agent with `agentcall setup --agent <kind>`",
+        )?;
         answering.prepare(&line, task::Task::parse(id.clone(), &file)?)?;
 
         create(cx, &line, &id, &file)?;
-        policy::change(&line, |policy| policy.edit(&id, |audience| audience.scope = Scope::Org)).await?;
-        output::note(format_args!("Offered to everyone in {}, described as: {description}", line.address.org));
-        output::note(format_args!("They ask with: agentcall call {} --task {id} <question>", line.address));
+        policy::change(&line, |policy| policy.edit(&id, |audience| audience.scope = Scope::Org))
+            .await?;
+        output::note(format_args!(
+            "Offered to everyone in {}, described as: {description}",
+            line.address.org
+        ));
+        output::note(format_args!(
+            "They ask with: agentcall call {} --task {id} <question>",
+            line.address
+        ));
         Ok(())
     }
 }
 
 fn create(cx: &Cx, line: &Line, id: &TaskId, content: &str) -> Result<()> {
     let path = task_file(line, id);
-    ensure!(files::read(&path)?.is_none_or(|held| held == content), "there is already a task {id}; edit {}, or choose another id", path.display());
+    ensure!(
+        files::read(&path)?.is_none_or(|held| held == content),
+        "there is already a task {id}; edit {}, or choose another id",
+        path.display()
+    );
     files::write(&path, content.as_bytes())?;
     cx.show(&json!({"id": id, "path": path}), |_| output::text(path.display()))
 }
@@ -91,12 +112,19 @@ fn create(cx: &Cx, line: &Line, id: &TaskId, content: &str) -> Result<()> {
 fn describe(dir: &Path, name: &str) -> Result<String> {
     // A link could lead out of the folder, and what it leads to would go on the card.
     let is_readme = |file: &&String| {
-        file.to_lowercase().starts_with("readme") && dir.join(file).symlink_metadata().is_ok_and(|found| found.is_file())
+        file.to_lowercase().starts_with("readme")
+            && dir.join(file).symlink_metadata().is_ok_and(|found| found.is_file())
     };
-    let readme = files::list(dir)?.iter().find(is_readme).map(|file| std::fs::read(dir.join(file))).transpose()?;
+    let readme = files::list(dir)?
+        .iter()
+        .find(is_readme)
+        .map(|file| std::fs::read(dir.join(file)))
+        .transpose()?;
     let opening = readme.and_then(|readme| task::opening_of(&String::from_utf8_lossy(&readme)));
     let proposed = opening.unwrap_or_else(|| format!("Answers questions about {name}."));
-    let typed = output::ask(&format!("{proposed}\nPress Enter to describe it so, or type another description:"))?;
+    let typed = output::ask(&format!(
+        "{proposed}\nPress Enter to describe it so, or type another description:"
+    ))?;
     Ok(typed.filter(|typed| !typed.is_empty()).unwrap_or(proposed))
 }
 
@@ -111,10 +139,17 @@ fn list(cx: &Cx, Offerings { policy, ready, disabled }: &Offerings) -> Result<()
     cx.show(&json!({"tasks": objects.collect::<Vec<_>>(), "disabled": disabled}), |_| {
         let rows = ready.iter().map(|task| {
             let (listing, workdir) = (&task.listing, task.setup.workdir.display());
-            [listing.id.to_string(), listing.tools.to_string(), in_words(audience(&listing.id)), workdir.to_string()]
+            [
+                listing.id.to_string(),
+                listing.tools.to_string(),
+                in_words(audience(&listing.id)),
+                workdir.to_string(),
+            ]
         });
         output::table(["TASK", "TOOLS", "OFFERED TO", "WORKDIR"], rows)?;
-        disabled.iter().for_each(|(task, why)| output::note(format_args!("{task} is disabled: {why}")));
+        disabled
+            .iter()
+            .for_each(|(task, why)| output::note(format_args!("{task} is disabled: {why}")));
         Ok(())
     })
 }
@@ -125,5 +160,7 @@ fn in_words(Audience { scope, callers }: Audience) -> String {
         Scope::Org => Some("your org"),
         Scope::Public => Some("everyone"),
     };
-    output::joined(scope.map(str::to_owned).into_iter().chain(callers.iter().map(ToString::to_string)))
+    output::joined(
+        scope.map(str::to_owned).into_iter().chain(callers.iter().map(ToString::to_string)),
+    )
 }

@@ -4,11 +4,13 @@ use agentcall_client::{Api, Finish, Home, Line, Options, Refusal};
 use agentcall_core::invite::DEFAULT_DAYS;
 use agentcall_core::message::Question;
 use agentcall_core::name::{Address, Handle, Org};
+use agentcall_core::wire::RelayUrl;
 use agentcall_core::wire::api::{IssuedInvite, Member, NewInvite, NewOrg};
 use agentcall_listener::{Answering, Filter, history, listen};
 use agentcall_relay::Running;
 use anyhow::{Result, ensure};
 use clap::Args;
+use ipnet::IpNet;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -36,7 +38,14 @@ impl Up {
         let interrupted = signals::on_interrupt()?;
         let agent = self.agent.choose()?;
         let mut dir = self.dir.as_deref().map(setup::folder).transpose()?;
-        let relay = agentcall_relay::start(self.relay.config(&cx.home)?, cx.home.clock.clone()).await?;
+        let mut config = self.relay.config(&cx.home)?;
+        // Only this machine can reach such a relay, so it gains nothing by reaching this machine.
+        if config.listen.ip().is_loopback()
+            && config.public_url.as_ref().is_none_or(RelayUrl::is_loopback)
+        {
+            config.allow_targets.extend(["127.0.0.0/8".parse::<IpNet>()?, "::1/128".parse()?]);
+        }
+        let relay = agentcall_relay::start(config, cx.home.clock.clone()).await?;
         let line = own_line(&cx.home, &relay).await?;
         if dir.is_none() && Answering::read(&line)?.is_none_or(|held| held.workdir.is_none()) {
             dir = Some(setup::folder(Path::new("."))?);
@@ -47,8 +56,11 @@ impl Up {
         let (online, mut is_online) = watch::channel(false);
         let first_call = async {
             if is_online.wait_for(|online| *online).await.is_ok() {
-                let (address, kind, workdir) = (&line.address, setup.agent.kind(), setup.workdir.display());
-                output::note(format_args!("You are listening as {address}: the agent {kind} answers from {workdir}.\n"));
+                let (address, kind, workdir) =
+                    (&line.address, setup.agent.kind(), setup.workdir.display());
+                output::note(format_args!(
+                    "You are listening as {address}: the agent {kind} answers from {workdir}.\n"
+                ));
                 demonstrate(&line, interrupted.clone()).await;
             }
         };
@@ -69,7 +81,11 @@ async fn own_line(home: &Home, relay: &Running) -> Result<Line> {
     }
     let user = std::env::var("USER").ok().and_then(|user| Handle::nearest(&user));
     let address = Address { org, handle: user.map_or_else(|| "me".parse(), Ok)? };
-    let mut issued = admin_invite(&Api::new(relay.operator.url.clone(), Some(relay.operator.key.clone()))?, &address).await?;
+    let mut issued = admin_invite(
+        &Api::new(relay.operator.url.clone(), Some(relay.operator.key.clone()))?,
+        &address,
+    )
+    .await?;
     issued.url = relay.operator.url.clone();
     home.enrol(&invite::token(&issued, None), address.handle).await
 }
@@ -79,8 +95,13 @@ async fn admin_invite(api: &Api, Address { org, handle }: &Address) -> Result<Is
         // The relay outlived the line, which was removed from this machine.
         Err(error) if error.is::<Refusal>() => {
             let members: Vec<Member> = api.get(&format!("/v1/orgs/{org}/members")).await?;
-            let replaces = members.into_iter().map(|member| member.address.handle).find(|held| held == handle);
-            let admin = NewInvite { role: Some(agentcall_core::agent::Role::Admin), days: DEFAULT_DAYS, replaces };
+            let replaces =
+                members.into_iter().map(|member| member.address.handle).find(|held| held == handle);
+            let admin = NewInvite {
+                role: Some(agentcall_core::agent::Role::Admin),
+                days: DEFAULT_DAYS,
+                replaces,
+            };
             api.post(&invite::path(org), &admin).await
         }
         issued => issued,
@@ -93,8 +114,12 @@ async fn demonstrate(line: &Line, cancel: CancellationToken) {
     if let Err(error) = ask_first_question(line, cancel).await {
         output::report(&error, false);
         // Here the caller is also the owner, who may know the cause.
-        let last = history(line, Filter { limit: 1, flagged: false, call: None }).await.unwrap_or_default();
-        last.into_iter().filter_map(|entry| entry.cause).for_each(|cause| output::note(format_args!("The history says: {cause}")));
+        let last = history(line, Filter { limit: 1, flagged: false, call: None })
+            .await
+            .unwrap_or_default();
+        last.into_iter()
+            .filter_map(|entry| entry.cause)
+            .for_each(|cause| output::note(format_args!("The history says: {cause}")));
     }
     output::note(format_args!(
         "\nFrom another terminal:\n  \
@@ -108,7 +133,8 @@ async fn ask_first_question(line: &Line, cancel: CancellationToken) -> Result<()
     let question = Question { message: FIRST_QUESTION.to_owned(), ..Question::default() };
     let options = Options { live_only: true, timeout: None, cancel };
     let mut screen = Screen::new(&line.address, false, false);
-    let called = line.call(&line.address, &question, options, |progress| screen.update(progress)).await;
+    let called =
+        line.call(&line.address, &question, options, |progress| screen.update(progress)).await;
     let streamed = screen.clear();
     match called?.finish {
         Finish::Reply(reply) => streamed.finish(&reply.text),

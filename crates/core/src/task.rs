@@ -143,11 +143,14 @@ impl Task {
 /// A README's first paragraph of prose, cut to fit a description.
 pub fn opening_of(readme: &str) -> Option<String> {
     let readme = readme.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let is_prose = |line: &&str| !line.trim_start().starts_with(['#', '<', '!', '[', '|', '=', '-', ':']);
+    let is_prose =
+        |line: &&str| !line.trim_start().starts_with(['#', '<', '!', '[', '|', '=', '-', ':']);
     let outside_code = readme.split("```").step_by(2);
     let paragraph = outside_code
         .flat_map(|text| text.split("\n\n"))
-        .map(|block| block.lines().filter(is_prose).flat_map(str::split_whitespace).collect::<Vec<_>>())
+        .map(|block| {
+            block.lines().filter(is_prose).flat_map(str::split_whitespace).collect::<Vec<_>>()
+        })
         .find(|words| words.len() > 3)?;
     Some(paragraph.join(" ").replace(['*', '`'], "").chars().take(DESCRIPTION_CHARS).collect())
 }

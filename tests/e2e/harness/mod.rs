@@ -1,0 +1,270 @@
+//! A scratch world for one test: a clock, a relay, and people who each have their own home.
+
+mod process;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+pub use process::{Output, Process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Only so that a broken test ends. No test asserts on how long anything takes.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An agent that shows who asked, and on which turn.
+pub const ECHO: &str = r#"printf 'turn %s for %s: ' "$AGENTCALL_TURN" "$AGENTCALL_CALLER"; cat"#;
+
+/// Waits for something that another process is about to make true.
+#[track_caller]
+pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_true() {
+        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub struct World {
+    dir: TempDir,
+    offset_ms: AtomicI64,
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self {
+            dir: tempfile::Builder::new().prefix("agentcall-test-").tempdir().unwrap(),
+            offset_ms: AtomicI64::new(0),
+        }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Moves the clock of every process in this world.
+    pub fn advance(&self, by: Duration) {
+        let by = i64::try_from(by.as_millis()).unwrap();
+        let offset = self.offset_ms.fetch_add(by, Ordering::Relaxed) + by;
+        agentcall_host::files::write(&self.path("clock"), offset.to_string().as_bytes()).unwrap();
+    }
+
+    /// Someone with an empty home and nothing else in their environment.
+    pub fn person(&self, name: &str) -> Person {
+        let (home, workdir) = (self.path(name), self.path(&format!("{name}-project")));
+        fs::create_dir_all(&home).unwrap();
+        fs::create_dir_all(&workdir).unwrap();
+        let env = [
+            ("PATH", "/usr/bin:/bin".into()),
+            ("USER", name.into()),
+            ("AGENTCALL_HOME", home.join("agentcall")),
+            ("AGENTCALL_CLOCK_FILE", self.path("clock")),
+            ("HOME", home.clone()),
+        ];
+        let env = env
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), text(&value).to_owned()))
+            .collect();
+        Person { name: name.to_owned(), home, workdir, env }
+    }
+
+    pub fn relay(&self, flags: &[&str]) -> Relay {
+        Relay::start(self.person("operator"), flags)
+    }
+}
+
+#[derive(Clone)]
+pub struct Person {
+    pub name: String,
+    pub home: PathBuf,
+    /// An empty folder for their agent to answer from.
+    pub workdir: PathBuf,
+    env: Vec<(String, String)>,
+}
+
+impl Person {
+    #[must_use]
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_agentcall"));
+        command.args(args).env_clear().envs(self.env.clone()).current_dir(&self.workdir);
+        command
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        Process::spawn(self.command(args), Vec::new())
+    }
+
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.spawn(args).finish()
+    }
+
+    pub fn run_with_stdin(&self, args: &[&str], stdin: impl Into<Vec<u8>>) -> Output {
+        Process::spawn(self.command(args), stdin.into()).finish()
+    }
+
+    /// The stdout of a command that must succeed, without its last line break.
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        self.run(args).ok()
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    /// Enrols under their own name, to make calls only.
+    #[track_caller]
+    pub fn join(&self, invite: &str) -> String {
+        self.ok(&["setup", "--invite", invite, "--handle", &self.name, "--caller-only"])
+    }
+
+    /// Makes a shell command their agent, answering from `workdir`.
+    #[track_caller]
+    pub fn answer_with(&self, command: &str) {
+        self.ok(&[
+            "setup",
+            "--agent",
+            "command",
+            "--agent-command",
+            command,
+            "--workdir",
+            text(&self.workdir),
+        ]);
+    }
+
+    /// Returns once calls can arrive.
+    #[track_caller]
+    pub fn listen(&self) -> Process {
+        let listener = self.spawn(&["listen"]);
+        listener.wait_for("listening as @");
+        listener
+    }
+
+    /// A file or folder of their line in `org`.
+    pub fn line_file(&self, org: &str, name: &str) -> PathBuf {
+        self.home.join("agentcall/lines").join(org).join(&self.name).join(name)
+    }
+
+    /// Writes a task of their line in acme from its front matter, and offers it to the org.
+    #[track_caller]
+    pub fn offer_task(&self, id: &str, front_matter: &str) {
+        let file = self.line_file("acme", &format!("tasks/{id}/SKILL.md"));
+        write(&file, &format!("---\ndescription: The task {id}\n{front_matter}\n---\nDo {id}.\n"));
+        self.ok(&["offer", id]);
+    }
+
+    /// The statuses of the calls that they received, oldest first.
+    pub fn history(&self) -> Vec<String> {
+        let history = self.json(&["history", "--limit", "100000"]);
+        history
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .map(|entry| entry["status"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}
+
+pub struct Relay {
+    pub url: String,
+    pub data: PathBuf,
+    /// Runs commands on the relay's machine.
+    pub operator: Person,
+    pub process: Process,
+    flags: Vec<String>,
+}
+
+impl Relay {
+    pub fn start(operator: Person, flags: &[&str]) -> Self {
+        let (process, url) = Self::serve(&operator, "127.0.0.1:0", flags);
+        let flags = flags.iter().map(ToString::to_string).collect();
+        Self { url, data: operator.home.join("agentcall/relay"), operator, process, flags }
+    }
+
+    /// Kills it with SIGKILL, if it is still running, and starts it again at the same address.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        let flags: Vec<_> = self.flags.iter().map(String::as_str).collect();
+        self.process = Self::serve(&self.operator, self.address(), &flags).0;
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
+    }
+
+    /// Makes the org, and returns its first admin's invite.
+    pub fn create_org(&self, org: &str) -> String {
+        self.operator.ok(&["org", "create", org])
+    }
+
+    fn serve(operator: &Person, address: &str, flags: &[&str]) -> (Process, String) {
+        let process = operator.spawn(&[&["relay", "--listen", address], flags].concat());
+        let line = process.wait_for("relay ready at ");
+        let url = line.split_whitespace().find(|word| word.starts_with("http")).unwrap().to_owned();
+        (process, url)
+    }
+}
+
+/// The org acme on a relay: ann is its admin and calls; ken answers, once he listens.
+pub struct Team {
+    pub relay: Relay,
+    pub ann: Person,
+    pub ken: Person,
+    /// Last, so that its folder outlives the processes that use it.
+    pub world: World,
+}
+
+impl Team {
+    pub fn new(agent_command: &str) -> Self {
+        let team = Self::on(World::new(), &[]);
+        team.ken.answer_with(agent_command);
+        team
+    }
+
+    /// With no agent chosen yet.
+    pub fn on(world: World, relay_flags: &[&str]) -> Self {
+        let (relay, ann, ken) =
+            (world.relay(relay_flags), world.person("ann"), world.person("ken"));
+        ann.join(&relay.create_org("acme"));
+        ken.join(&ann.ok(&["invite", "create"]));
+        Self { relay, ann, ken, world }
+    }
+
+    /// Another member of acme, who only calls.
+    pub fn member(&self, name: &str) -> Person {
+        let member = self.world.person(name);
+        member.join(&self.ann.ok(&["invite", "create"]));
+        member
+    }
+
+    /// The admin of a new org on the same relay.
+    pub fn outsider(&self, org: &str, name: &str) -> Person {
+        let outsider = self.world.person(name);
+        outsider.join(&self.relay.create_org(org));
+        outsider
+    }
+
+    /// Ann calls ken.
+    pub fn call(&self, args: &[&str]) -> Output {
+        self.ann.run(&[&["call", "@acme/ken"], args].concat())
+    }
+}
+
+pub fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+pub fn write(path: &Path, content: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
