@@ -3,4 +3,9 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod calling;
+#[cfg(target_os = "linux")]
+mod confinement;
+mod files_agent;
 mod harness;
+#[cfg(target_os = "linux")]
+mod peers;

@@ -1,5 +1,7 @@
 //! A scratch world for one test: a clock, a relay, and people who each have their own home.
 
+#[cfg(target_os = "linux")]
+pub mod decoys;
 mod process;
 
 use std::fs;

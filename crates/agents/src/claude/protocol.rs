@@ -52,7 +52,7 @@ impl Claude {
             usage: Some(Usage {
                 input_tokens: input.map(count).iter().sum(),
                 output_tokens: count("output_tokens"),
-                cost_usd: total.map(|total| (total - before).max(0.0)),
+                cost_usd: total.map(|total| ((total - before).max(0.0) * 1e9).round() / 1e9),
             }),
             denied_tools: denials.map(|denial| text(denial, "/tool_name").to_owned()).collect(),
         })
