@@ -265,3 +265,13 @@ fn a_working_directory_that_would_expose_the_owner_disables_its_task() {
         listener.wait_for(why);
     }
 }
+
+#[test]
+fn a_conversations_folder_is_deleted_whatever_the_agent_left_in_it() {
+    let team = Team::new("cd; mkdir -p a/b; touch a/b/c; chmod 0 a/b a; echo done");
+    team.ken.offer_task("once", "threadable: false");
+    let _listener = team.ken.listen();
+    assert_eq!(team.call(&["--task", "once", "go"]).ok(), "done");
+    let conversations = team.ken.line_file("acme", "conversations");
+    eventually("it is deleted", || fs::read_dir(&conversations).unwrap().next().is_none());
+}

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -53,10 +53,24 @@ pub fn list(dir: &Path) -> Result<Vec<String>> {
 
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    match if path.is_dir() { remove_dir(path) } else { fs::remove_file(path) } {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result.with_context(|| format!("could not remove {}", path.display())),
     }
+}
+
+/// An agent can leave folders that their owner may not empty, as Go's module cache does.
+fn remove_dir(path: &Path) -> std::io::Result<()> {
+    fs::remove_dir_all(path).or_else(|_| {
+        let mut folders = vec![path.to_owned()];
+        while let Some(folder) = folders.pop() {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+            let entries = fs::read_dir(folder)?.flatten();
+            let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            folders.extend(inner.map(|entry| entry.path()));
+        }
+        fs::remove_dir_all(path)
+    })
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
