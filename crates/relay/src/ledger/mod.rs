@@ -7,6 +7,7 @@ mod journal;
 mod observer;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,11 +20,14 @@ use anyhow::Context;
 use journal::{Batch, Entry, Journal};
 use observer::Observer;
 use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
 
 /// How long a batch gathers. With the time to commit it, well under the second that is promised.
 const GATHER: Duration = Duration::from_millis(200);
+/// A batch that has taken this long to commit is late.
+const LATE: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(250);
 /// When this many entries wait for the database, calls wait too.
 const BACKLOG: usize = 16_384;
@@ -46,7 +50,16 @@ struct Shared {
 struct Progress {
     /// The last batch that the database has.
     committed: u64,
-    failing: bool,
+    health: Health,
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Health {
+    Sound,
+    /// Calls wait for it.
+    Late,
+    /// Calls are refused.
+    Failing,
 }
 
 impl Ledger {
@@ -65,7 +78,7 @@ impl Ledger {
             store: store.clone(),
             journal: Journal::create(paths, committed + 1)?,
             observer: Observer::new(store.clone(), clock.clone()),
-            progress: watch::Sender::new(Progress { committed, failing: false }),
+            progress: watch::Sender::new(Progress { committed, health: Health::Sound }),
             begun: Notify::new(),
             wanted: Notify::new(),
         }));
@@ -78,11 +91,11 @@ impl Ledger {
 
     /// To be asked before anything is forwarded: fails while the ledger does.
     pub(crate) async fn admit(&self) -> Result<()> {
-        match self.0.journal.backlog() {
-            None => Err(Error::Ledger),
-            Some(backlog) if backlog >= BACKLOG => self.settle().await,
-            Some(_) if self.0.progress.borrow().failing => Err(Error::Ledger),
-            Some(_) => Ok(()),
+        let health = self.0.progress.borrow().health;
+        match (self.0.journal.backlog(), health) {
+            (None, _) | (_, Health::Failing) => Err(Error::Ledger),
+            (Some(..BACKLOG), Health::Sound) => Ok(()),
+            _ => self.settle().await,
         }
     }
 
@@ -103,7 +116,8 @@ impl Ledger {
         if progress.borrow().committed < last {
             self.0.wanted.notify_one();
         }
-        match progress.wait_for(|now| now.committed >= last || now.failing).await {
+        match progress.wait_for(|now| now.committed >= last || now.health == Health::Failing).await
+        {
             Ok(now) if now.committed >= last => Ok(()),
             _ => Err(Error::Ledger),
         }
@@ -132,28 +146,44 @@ impl Ledger {
 }
 
 impl Shared {
-    async fn write_forever(&self) {
+    async fn write_forever(self: &Arc<Self>) {
         loop {
             self.begun.notified().await;
-            _ = tokio::time::timeout(GATHER, self.wanted.notified()).await;
+            _ = timeout(GATHER, self.wanted.notified()).await;
             let batch = self.journal.turn();
-            while let Err(error) = self.write(&batch).await {
-                self.progress.send_if_modified(|progress| {
-                    let is_news = !std::mem::replace(&mut progress.failing, true);
-                    if is_news {
-                        tracing::error!(%error, "the ledger is failing, so nothing is forwarded");
-                    }
-                    is_news
-                });
-                // Until the database takes them, the journal is all that holds these rows.
-                _ = self.journal.sync();
-                tokio::time::sleep(RETRY).await;
+            while let Err(error) = self.write_watched(&batch).await {
+                if self.worsen(Health::Failing) {
+                    tracing::error!(%error, "the ledger is failing, so nothing is forwarded");
+                }
+                sleep(RETRY).await;
             }
-            let progress = Progress { committed: batch.number, failing: false };
-            if self.progress.send_replace(progress).failing {
+            let progress = Progress { committed: batch.number, health: Health::Sound };
+            if self.progress.send_replace(progress).health == Health::Failing {
                 tracing::info!("the ledger is being written again");
             }
         }
+    }
+
+    async fn write_watched(self: &Arc<Self>, batch: &Batch) -> anyhow::Result<()> {
+        let mut write = pin!(self.write(batch));
+        loop {
+            match timeout(LATE, &mut write).await {
+                Ok(written) => return written,
+                Err(_) => _ = self.worsen(Health::Late),
+            }
+        }
+    }
+
+    /// Returns whether that is news. Until the database takes them, the journal is all that holds
+    /// the newest rows, so it is synced in the database's place.
+    fn worsen(self: &Arc<Self>, health: Health) -> bool {
+        let shared = self.clone();
+        tokio::task::spawn_blocking(move || shared.journal.sync());
+        self.progress.send_if_modified(|progress| {
+            let is_worse = health > progress.health;
+            progress.health = progress.health.max(health);
+            is_worse
+        })
     }
 
     async fn write(&self, batch: &Batch) -> anyhow::Result<()> {
