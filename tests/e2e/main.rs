@@ -9,3 +9,4 @@ mod files_agent;
 mod harness;
 #[cfg(target_os = "linux")]
 mod peers;
+mod proxy;

@@ -1,0 +1,175 @@
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sqlx::{AnyConnection, Connection, Executor};
+
+use super::rig::Rig;
+use super::target::{Target, respond};
+use crate::harness::{ECHO, Team, eventually};
+
+/// Every id that `key` can list, newest first.
+fn all_ids(rig: &Rig, key: &str, limit: usize) -> Vec<String> {
+    let mut ids = Vec::new();
+    loop {
+        let before = ids.last().map(|id| format!("&before={id}")).unwrap_or_default();
+        let page = rig.get(&format!("/transactions?limit={limit}{before}"), key).expect(200).json;
+        let page = page.as_array().unwrap();
+        ids.extend(page.iter().map(|row| row["transaction_id"].as_str().unwrap().to_owned()));
+        if page.len() < limit {
+            return ids;
+        }
+    }
+}
+
+fn observed(rig: &Rig, id: &str) -> Value {
+    rig.post("/verify", &rig.key, &json!({"agent_id": id})).expect(200).json["observed"].take()
+}
+
+fn change_database(rig: &Rig, sql: &'static str) {
+    sqlx::any::install_default_drivers();
+    let url = format!("sqlite://{}", rig.relay.data.join("relay.db").display());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { AnyConnection::connect(&url).await?.execute(sql).await }).unwrap();
+}
+
+#[test]
+fn after_kill_9_under_load_every_id_that_was_received_is_in_the_ledger() {
+    let (mut rig, target) = (Rig::new(), Target::answering("{}"));
+    rig.list_raw("raw", &target.url);
+    let received = Mutex::new(BTreeSet::new());
+    for round in 1..=4 {
+        let requests = [(); 8].map(|()| rig.calling("raw", json!({})));
+        let enough = received.lock().unwrap().len() + 70 * round;
+        thread::scope(|scope| {
+            for request in requests {
+                let received = &received;
+                scope.spawn(move || {
+                    while let Ok(answer) = request.try_clone().unwrap().send() {
+                        let id = answer.headers()["x-aidress-transaction-id"].to_str().unwrap();
+                        received.lock().unwrap().insert(id.to_owned());
+                    }
+                });
+            }
+            eventually("calls are answered", || received.lock().unwrap().len() >= enough);
+            rig.relay.process.kill();
+        });
+        rig.relay.restart();
+    }
+    let logged = BTreeSet::from_iter(all_ids(&rig, &rig.key, 200));
+    assert_eq!(received.lock().unwrap().difference(&logged).count(), 0);
+    eventually("each is counted once", || observed(&rig, "raw")["calls"] == logged.len());
+}
+
+#[test]
+fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once() {
+    let (mut rig, target) = (Rig::new(), Target::answering("{}"));
+    rig.list_raw("raw", &target.url);
+    let fail = "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(FAIL, 'full'); END";
+    change_database(&rig, fail);
+    let first = rig.call("raw", json!({})).expect(200);
+    rig.relay.process.wait_for("the ledger is failing");
+    rig.call("raw", json!({})).refused(500, "forwards nothing");
+    assert_eq!(target.seen().len(), 1);
+    let journals = ["ledger-0.jsonl", "ledger-1.jsonl"].map(|name| rig.relay.data.join(name));
+    let held = journals.clone().map(|path| fs::read(path).unwrap());
+    assert!(!held.concat().is_empty());
+
+    change_database(&rig, "DROP TRIGGER full");
+    rig.relay.process.wait_for("being written again");
+    assert_eq!(rig.row(&first.headers)["outcome"], "completed");
+    assert_eq!(rig.row(&rig.call("raw", json!({})).headers)["outcome"], "completed");
+
+    // As if it had died between committing that batch and emptying its file, in the middle of a line.
+    rig.relay.process.kill();
+    for (path, lines) in journals.iter().zip(held) {
+        fs::write(path, [&lines[..], b"[9,{\"row\":{\"id"].concat()).unwrap();
+    }
+    rig.relay.restart();
+    eventually("the figures are back", || observed(&rig, "raw")["calls"] != 0);
+    assert_eq!((rig.rows().len(), &observed(&rig, "raw")["calls"]), (2, &json!(2)));
+}
+
+#[test]
+fn a_row_is_for_its_parties_their_orgs_and_the_operator() {
+    let (rig, target) = (Rig::new(), Target::answering(r#"{"a": 1}"#));
+    let callee = rig.list_raw("raw", &target.url);
+    let (colleague, strangers) =
+        (rig.agent(&rig.buyers, "colleague", json!({})), rig.org("strangers"));
+    let mut ids: Vec<_> = (0..5)
+        .map(|_| {
+            rig.world.advance(Duration::from_secs(1));
+            rig.call("raw", json!({"q": 12})).text_at("/transaction_id")
+        })
+        .collect();
+    ids.reverse();
+    let path = format!("/transactions/{}", ids[0]);
+    for key in [&rig.key, &callee, &rig.buyers, &rig.sellers, &rig.admin] {
+        assert_eq!(all_ids(&rig, key, 2), ids);
+        rig.get(&path, key).expect(200);
+    }
+    for key in [&colleague, &strangers] {
+        assert!(all_ids(&rig, key, 2).is_empty());
+        rig.get(&path, key).refused(404, "no such transaction");
+    }
+    rig.get("/transactions", "wrong").refused(401, "key");
+    rig.get("/transactions?before=1", &rig.key).refused(422, "transaction id");
+
+    let mut row = rig.get(&path, &rig.key).json;
+    assert!(row["created_at"].take().is_string() && row["duration_ms"].take().is_u64());
+    assert_eq!(
+        row,
+        json!({
+            "transaction_id": ids[0], "created_at": null, "caller_agent_id": "caller", "receiver_agent_id": "raw",
+            "protocol": "raw", "method": "POST", "status_code": 200, "outcome": "completed", "request_bytes": 8,
+            "response_bytes": 8, "duration_ms": null, "payment": null, "review": {"state": "owed", "score": null},
+        })
+    );
+}
+
+#[test]
+fn observed_figures_judge_the_body_and_cover_thirty_days() {
+    let rig = Rig::new();
+    let target = Target::new(|seen, out| {
+        respond(out, 200, &[], json!({"id": 1, "result": seen.json()["params"]}).to_string())
+    });
+    rig.list("mcp", &target.url, json!({"message_protocol": "mcp"}));
+    let colleague = rig.agent(&rig.buyers, "colleague", json!({}));
+    let call = |key: &str, fails: bool| {
+        let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"isError": fails}});
+        rig.post("/call", key, &json!({"agent_id": "mcp", "message": message})).expect(200);
+    };
+    let becomes = |figures: Value| {
+        eventually(&figures.to_string(), || {
+            let now = observed(&rig, "mcp");
+            json!([now["calls"], now["success_rate"], now["callers"], now["p95_ms"].is_u64()])
+                == figures
+        });
+    };
+    call(&colleague, true);
+    rig.world.advance(Duration::from_hours(10 * 24));
+    (0..3).for_each(|_| call(&rig.key, false));
+    becomes(json!([4, 75.0, 2, true]));
+    rig.world.advance(Duration::from_hours(21 * 24));
+    becomes(json!([3, 100.0, 1, true]));
+    rig.world.advance(Duration::from_hours(10 * 24));
+    becomes(json!([0, null, 0, false]));
+}
+
+#[test]
+fn a_sealed_call_is_in_the_ledger_after_kill_9() {
+    let mut team = Team::new(ECHO);
+    let _listener = team.ken.listen();
+    team.call(&["hello"]).ok();
+    team.relay.restart();
+    let rig = Rig::on(team.relay, team.world);
+    let [row] = &rig.rows()[..] else { panic!("{:?}", rig.rows()) };
+    assert_eq!(
+        ["caller_agent_id", "receiver_agent_id", "protocol", "outcome"].map(|field| &row[field]),
+        ["@acme/ann", "@acme/ken", "sealed", "completed"]
+    );
+    assert_eq!(row["review"]["state"], "optional");
+}

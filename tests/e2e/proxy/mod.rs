@@ -1,0 +1,10 @@
+//! Calls to endpoint agents, against targets that each test scripts.
+
+mod a2a;
+mod faults;
+mod headers;
+mod ledger;
+mod mcp;
+mod payments;
+pub mod rig;
+mod target;
