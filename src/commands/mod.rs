@@ -9,6 +9,7 @@ mod invite;
 mod jobs;
 mod line;
 mod listen;
+mod mcp;
 mod member;
 mod org;
 mod policy;
@@ -21,6 +22,7 @@ mod up;
 use std::process::ExitCode;
 
 use agentcall_client::{Home, Line};
+use agentcall_core::credential::Secret;
 use agentcall_core::name::Address;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
@@ -68,6 +70,8 @@ enum Command {
     /// Keep short names for addresses
     #[command(subcommand)]
     Contacts(contacts::Contacts),
+    /// Serve the tools to find, call and review agents, as an MCP server on stdio
+    Mcp(mcp::Mcp),
 
     /// Join an org from an invite, or change your agent or shared folder
     Setup(setup::Setup),
@@ -130,6 +134,7 @@ impl Cli {
             Command::Inspect(command) => command.run(cx).await,
             Command::Trust(command) => command.run(cx),
             Command::Contacts(command) => command.run(cx),
+            Command::Mcp(command) => command.run(cx).await,
             Command::Setup(command) => command.run(cx).await,
             Command::Listen(command) => command.run(cx).await,
             Command::Share(command) => command.run(cx).await,
@@ -163,4 +168,10 @@ impl Cx {
     fn show<T: Serialize>(&self, value: &T, human: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         if self.json { output::json(value) } else { human(value) }
     }
+}
+
+/// A key is never a flag, which other users of the machine could read.
+fn secret_from_env(name: &str) -> Option<Secret> {
+    let key = std::env::var(name).ok()?;
+    Some(key.trim().to_owned()).filter(|key| !key.is_empty()).map(Secret::from)
 }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use agentcall_client::Api;
 use agentcall_core::name::Org;
+use agentcall_core::registry::{IssuedOrgKey, NewOrgKey};
 use agentcall_core::wire::RelayUrl;
 use agentcall_core::wire::api::NewOrg;
 use agentcall_relay::DataFolder;
@@ -10,13 +11,29 @@ use clap::{Args, Subcommand};
 
 use super::invite::{self, Terms};
 use super::{Cx, relay};
+use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall org create acme")]
+#[command(after_help = "Examples:\n  agentcall org create acme\n  agentcall org key acme")]
 pub enum Command {
     /// Make an org, and print its first admin's invite
     Create {
         slug: Org,
+        #[command(flatten)]
+        operator: Operator,
+    },
+    /// Print a new key with which an org registers endpoint agents; makes the org if it is new
+    Key {
+        slug: Org,
+        /// The name that the registry shows for the org [default: its slug]
+        #[arg(long)]
+        name: Option<String>,
+        /// The org's domain, where it may publish its agents' signing keys
+        #[arg(long)]
+        domain: Option<String>,
+        /// Revoke the org's other keys
+        #[arg(long)]
+        replace: bool,
         #[command(flatten)]
         operator: Operator,
     },
@@ -46,6 +63,12 @@ impl Command {
         let issued = match self {
             Self::Create { slug, operator } => {
                 operator.api(cx)?.post("/v1/orgs", &NewOrg { org: slug }).await?
+            }
+            Self::Key { slug, name, domain, replace, operator } => {
+                let org_id = Some(slug.to_string());
+                let new = NewOrgKey { org_id, org_name: name, org_domain: domain, replace };
+                let issued: IssuedOrgKey = operator.api(cx)?.post("/org/create-key", &new).await?;
+                return cx.show(&issued, |issued| output::text(issued.api_key.expose()));
             }
             Self::Invite { slug, terms, operator } => {
                 terms.issue(&operator.api(cx)?, &slug).await?

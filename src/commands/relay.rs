@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::Cx;
+use super::{Cx, secret_from_env};
 use crate::{output, signals};
 
 const DEFAULT_PORT: u16 = 7433;
@@ -110,8 +110,6 @@ pub(super) fn default_data(home: &Home) -> PathBuf {
     home.path().join("relay")
 }
 
-/// Never a flag, which other users of the machine could read.
 pub(super) fn admin_key_from_env() -> Option<Secret> {
-    let key = std::env::var("AGENTCALL_ADMIN_KEY").ok()?;
-    Some(key.trim().to_owned()).filter(|key| !key.is_empty()).map(Secret::from)
+    secret_from_env("AGENTCALL_ADMIN_KEY")
 }

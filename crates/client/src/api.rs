@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use agentcall_core::credential::Secret;
 use agentcall_core::failure::{Code, Failure, Origin};
-use agentcall_core::limits::{HEARTBEAT, MIB, RESPONSE_FRAME_BYTES};
+use agentcall_core::limits::{HEARTBEAT, LONGEST_TIMEOUT, MIB, RESPONSE_FRAME_BYTES};
+use agentcall_core::proxy::headers::TRANSACTION;
 use agentcall_core::wire::{self, CallEvent, RelayUrl};
 use agentcall_host::Clock;
 use agentcall_host::socket::{Role, Socket};
 use anyhow::Result;
 use bytes::{Bytes, BytesMut};
+use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -55,6 +57,25 @@ impl Api {
             line_file: Some(file),
             ..Self::new(record.url.clone(), Some(record.key.clone()))?
         })
+    }
+
+    pub(crate) fn with_key(&self, key: Secret) -> Self {
+        Self { key: Some(key), line_file: None, ..self.clone() }
+    }
+
+    /// The answer as it is, whatever its status.
+    pub(crate) async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<(StatusCode, Vec<u8>)> {
+        let patience = if path == "/call" { LONGEST_TIMEOUT } else { ANSWER_TIMEOUT };
+        let request =
+            || self.request(method.clone(), path).headers(headers.clone()).body(body.clone());
+        let response = self.send_with_key(request, patience).await?;
+        Ok((response.status(), self.body(response).await?))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -122,6 +143,19 @@ impl Api {
         request: impl Fn() -> RequestBuilder,
         patience: Duration,
     ) -> Result<Response> {
+        let response = self.send_with_key(request, patience).await?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => Ok(response),
+            status if status.is_success() => Ok(response),
+            status => Err(self.refusal(status, &self.body(response).await?)),
+        }
+    }
+
+    async fn send_with_key(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        patience: Duration,
+    ) -> Result<Response> {
         let attempt = async |key: Option<Secret>| {
             let request =
                 key.iter().fold(request(), |request, key| request.bearer_auth(key.expose()));
@@ -130,18 +164,19 @@ impl Api {
                 .map_err(|error| self.failed(error))
         };
         let mut response = attempt(self.key.clone()).await?;
-        if response.status() == StatusCode::UNAUTHORIZED {
+        // A 401 with a transaction is a target's, and the call must not be made twice.
+        let is_refused = |response: &Response| {
+            response.status() == StatusCode::UNAUTHORIZED
+                && !response.headers().contains_key(TRANSACTION)
+        };
+        if is_refused(&response) {
             for key in self.newer_keys()? {
-                if response.status() == StatusCode::UNAUTHORIZED {
+                if is_refused(&response) {
                     response = attempt(Some(key)).await?;
                 }
             }
         }
-        match response.status() {
-            StatusCode::SWITCHING_PROTOCOLS => Ok(response),
-            status if status.is_success() => Ok(response),
-            status => Err(self.refusal(status, &self.body(response).await?)),
-        }
+        Ok(response)
     }
 
     fn newer_keys(&self) -> Result<Vec<Secret>> {
