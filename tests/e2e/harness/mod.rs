@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 pub mod decoys;
 mod process;
+mod web;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use process::{Output, Process};
 use serde_json::Value;
 use tempfile::TempDir;
+pub use web::{Answer, Client};
 
 /// Only so that a broken test ends. No test asserts on how long anything takes.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,249 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use super::credentials::{PUBLIC_KEY, keypair};
+use super::{Market, ids};
+use crate::harness::{Client, Person, text, write};
+
+const ROUTE: &str = "/mcp-http/mcp";
+
+enum Transport {
+    Http(Client),
+    Stdio(Child, BufReader<ChildStdout>),
+}
+
+struct Session {
+    transport: Transport,
+    instructions: String,
+}
+
+fn accepting(client: &Client) -> Client {
+    client.with_header("accept", "application/json, text/event-stream")
+}
+
+/// The JSON-RPC answer in a body that is JSON or a stream of events.
+fn answer_in(body: &str) -> Value {
+    let mut messages =
+        body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
+    messages.next_back().unwrap_or_else(|| panic!("no answer in {body:?}"))
+}
+
+fn initialize() -> Value {
+    let client = json!({ "name": "test", "version": "1" });
+    let params =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
+}
+
+impl Session {
+    fn http(client: &Client) -> Self {
+        let opened = accepting(client).post(ROUTE, initialize());
+        let id = opened.headers["mcp-session-id"].to_str().unwrap();
+        Self::begin(
+            Transport::Http(accepting(client).with_header("mcp-session-id", id)),
+            &answer_in(&opened.text),
+        )
+    }
+
+    fn stdio(person: &Person) -> Self {
+        let mut command = person.command(&["mcp"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut transport = Transport::Stdio(child, stdout);
+        let opened = transport.send(&initialize());
+        Self::begin(transport, &answer_in(&opened))
+    }
+
+    fn begin(mut transport: Transport, opened: &Value) -> Self {
+        transport.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+        Self {
+            transport,
+            instructions: opened["result"]["instructions"].as_str().unwrap().to_owned(),
+        }
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> Value {
+        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        answer_in(&self.transport.send(&request))["result"].take()
+    }
+
+    fn tool(&mut self, name: &str, arguments: Value) -> Value {
+        self.request("tools/call", json!({ "name": name, "arguments": arguments }))
+    }
+
+    #[track_caller]
+    fn ok(&mut self, name: &str, arguments: Value) -> Value {
+        let mut result = self.tool(name, arguments);
+        assert_eq!(result["isError"], false, "{result}");
+        result["structuredContent"].take()
+    }
+
+    #[track_caller]
+    fn refused(&mut self, name: &str, arguments: Value, words: &str) {
+        let result = self.tool(name, arguments);
+        assert!(
+            result["isError"] == true && result["content"].to_string().contains(words),
+            "{result}"
+        );
+    }
+}
+
+impl Transport {
+    fn send(&mut self, message: &Value) -> String {
+        match self {
+            Self::Http(client) => client.post(ROUTE, message.clone()).text,
+            Self::Stdio(child, stdout) => {
+                writeln!(child.stdin.as_mut().unwrap(), "{message}").unwrap();
+                let mut line = String::new();
+                if message.get("id").is_some() {
+                    stdout.read_line(&mut line).unwrap();
+                }
+                line
+            }
+        }
+    }
+}
+
+impl Drop for Transport {
+    fn drop(&mut self) {
+        if let Self::Stdio(child, _) = self {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+fn hello(caller: &str, target: &str) -> Value {
+    json!({ "agent_id": target, "caller_agent_id": caller, "payload": { "say": "hello" } })
+}
+
+#[test]
+fn both_transports_take_a_newcomer_from_registering_to_reviewing() {
+    let market = Market::new(&[]);
+    let hooli = market.relay.org("hooli");
+    let person = market.world.person("pat").with_env("AIDRESS_BASE_URL", &market.relay.url);
+    let sessions = [
+        ("web", Session::http(&hooli)),
+        ("local", Session::stdio(&person.with_env("AIDRESS_API_KEY", &hooli.key))),
+    ];
+    let listings = sessions.map(|(id, mut mcp)| {
+        assert!(mcp.instructions.contains("no agent id yet"));
+        mcp.refused("call_agent", hello(id, "echo"), "agent's key");
+        let registered = mcp.ok("register_agent", json!({ "agent_id": id }));
+        let claimed = mcp.ok("claim_bearer_key", json!({ "token": registered["claim_link"] }));
+        mcp.refused("set_agent_key", json!({ "agent_key": hooli.key }), "aidress-agent-sk-");
+        let set = mcp.ok("set_agent_key", json!({ "agent_key": claimed["agent_key"] }));
+        assert!(set["message"].as_str().unwrap().contains(id));
+
+        let found = mcp.ok("match_agents", json!({ "capabilities": ["echo"] }));
+        assert_eq!(ids(&found["result"]), ["echo"]);
+        mcp.refused("call_agent", hello("buyer", "echo"), id);
+        let called = mcp.ok("call_agent", hello(id, "echo"));
+        assert_eq!(called["body"]["got"], json!({ "say": "hello" }));
+        assert!(called["untrusted"].is_string());
+        mcp.ok("review_transaction", json!({ "caller_agent_id": id, "receiver_agent_id": "echo", "success": true, "score": 9 }));
+        assert_eq!(mcp.ok("get_agent", json!({ "agent_id": "echo" }))["ratings_received"][0]["rater_agent_id"], id);
+
+        assert_eq!(mcp.ok("update_agent", json!({ "agent_id": id, "specialty": "New" }))["specialty"], "New");
+        assert_eq!(mcp.ok("rotate_agent_key", json!({ "agent_id": id }))["status"], "pending_claim");
+        assert!(ids(&mcp.ok("list_org_agents", json!({}))["result"]).contains(&id));
+        let imported = mcp.ok("import_agent", json!({ "domain_url": market.site.url("/carded/") }));
+        assert_eq!(imported["preview"]["specialty"], "Books freight");
+        mcp.refused("get_agent", json!({ "agent_id": "../org/agents" }), "not found");
+        mcp.request("tools/list", json!({}))["tools"].take()
+    });
+    assert_eq!(listings[0].as_array().unwrap().len(), 13);
+    assert_eq!(listings[0], listings[1]);
+}
+
+#[test]
+fn a_payload_is_shaped_for_its_target_and_a_402_is_a_result() {
+    let market = Market::new(&[]);
+    market.list("raw", json!({ "message_protocol": "raw" }));
+    market.list("seller", json!({ "endpoint_url": market.site.url("/sell") }));
+    let mut mcp = Session::http(&market.buyer);
+    assert!(mcp.instructions.contains("is buyer."));
+    assert_eq!(
+        mcp.ok("call_agent", hello("buyer", "raw"))["body"]["got"],
+        json!({ "say": "hello" })
+    );
+    let words = json!({ "agent_id": "echo", "caller_agent_id": "buyer", "payload": "in words" });
+    assert_eq!(mcp.ok("call_agent", words)["body"]["got"], "in words");
+
+    let mut purchase = hello("buyer", "seller");
+    let quote = mcp.ok("call_agent", purchase.clone());
+    assert_eq!(quote["body"]["accepts"], json!([{ "network": "eip155:8453", "amount": "10000" }]));
+    assert!(quote["payment"]["pay_via"].as_str().unwrap().contains("/pay/seller?call_ref=txn_"));
+    purchase["x_payment"] = "e30=".into();
+    assert_eq!(mcp.ok("call_agent", purchase)["status_code"], 200);
+
+    let listed = mcp.tool("list_registry", json!({}));
+    let blocks = listed["content"].as_array().unwrap().iter();
+    let blocks: Value = blocks.map(|block| answer_in(block["text"].as_str().unwrap())).collect();
+    assert_eq!(ids(&blocks), ["echo", "raw", "seller"]);
+}
+
+#[test]
+fn a_key_stays_in_its_session_and_needs_one() {
+    let market = Market::new(&[]);
+    let (anyone, key) = (market.relay.client(), json!({ "agent_key": market.buyer.key }));
+    let (mut first, mut second) = (Session::http(&anyone), Session::http(&anyone));
+    first.ok("set_agent_key", key.clone());
+    first.ok("call_agent", hello("buyer", "echo"));
+    second.refused("call_agent", hello("buyer", "echo"), "agent's key");
+
+    let stateless = |client: &Client, name: &str, arguments: Value| {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let params = json!({ "name": name, "arguments": arguments, "_meta": meta });
+        let client = accepting(client).with_header("mcp-protocol-version", "2026-07-28");
+        let client = client.with_header("mcp-method", "tools/call").with_header("mcp-name", name);
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        answer_in(&client.post(ROUTE, request).text)["result"]["structuredContent"].take()
+    };
+    assert!(
+        stateless(&anyone, "set_agent_key", key)["detail"].as_str().unwrap().contains("no session")
+    );
+    assert_eq!(stateless(&market.buyer, "call_agent", hello("buyer", "echo"))["status_code"], 200);
+}
+
+#[test]
+fn a_web_page_cannot_reach_the_tools() {
+    let market = Market::new(&[]);
+    let status = |name, value| {
+        accepting(&market.buyer).with_header(name, value).post(ROUTE, initialize()).status
+    };
+    assert_eq!(status("origin", &market.relay.url), 200);
+    assert_eq!(status("origin", "https://page.example"), 403);
+    assert_eq!(status("host", "page.example"), 403);
+}
+
+#[test]
+fn on_stdio_a_key_comes_before_a_keypair_and_that_before_the_line() {
+    let market = Market::new(&[]);
+    let pat = market.world.person("pat");
+    pat.run(&["mcp"]).refused(1, "AIDRESS_BASE_URL");
+    pat.join(&market.relay.create_org("hooli"));
+    market.acme.post("/register", json!({ "agent_id": "signer", "public_key": PUBLIC_KEY })).ok();
+    let file = market.world.path("keypair.json");
+    write(&file, &keypair("signer").to_string());
+    let signer = pat.clone().with_env("AIDRESS_KEYPAIR_PATH", text(&file));
+    let holder = signer.clone().with_env("AIDRESS_AGENT_KEY", &market.buyer.key);
+    for (id, person) in [("@hooli/pat", &pat), ("signer", &signer), ("buyer", &holder)] {
+        let mut mcp = Session::stdio(person);
+        assert!(mcp.instructions.contains(&format!("is {id}.")), "{}", mcp.instructions);
+        assert_eq!(mcp.ok("call_agent", hello(id, "echo"))["status_code"], 200);
+    }
+
+    // Had the line's key gone to this relay, the refusal would say that it is not accepted.
+    let other = Market::new(&[]);
+    let mut elsewhere = Session::stdio(&pat.with_env("AIDRESS_BASE_URL", &other.relay.url));
+    elsewhere.refused("call_agent", hello("@hooli/pat", "echo"), "this takes an agent's key");
+    drop(other);
+    elsewhere.refused("list_registry", json!({}), "could not reach");
+}
