@@ -94,6 +94,10 @@ impl Baseline {
 }
 
 fn disarm(path: &Path) -> Result<()> {
+    // Codex leaves empty ones, as mount points, if it is stopped during a command.
+    if fs::remove_dir(path).is_ok() {
+        return Ok(());
+    }
     let mut renamed = path.with_added_extension("from-agent");
     let mut taken = 1;
     while renamed.symlink_metadata().is_ok() {

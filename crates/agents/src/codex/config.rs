@@ -9,6 +9,8 @@ use crate::Setup;
 use crate::environment::Environment;
 use crate::sandbox::{Access, Plan};
 
+/// The name of the permission profile that holds the task's limits.
+pub const PROFILE: &str = "call";
 /// All that is taken from the owner's configuration.
 const PROVIDER_KEYS: &[&str] = &[
     "chatgpt_base_url",
@@ -92,12 +94,13 @@ pub fn render(
         variables.variables().iter().map(|(name, value)| (name, value.to_string_lossy())).collect();
     let features: BTreeMap<_, _> = FEATURES_OFF.iter().map(|feature| (feature, false)).collect();
     let mut config = json!({
+        "agents": {"enabled": false},
         "analytics": {"enabled": false},
         "approval_policy": "never",
         "check_for_update_on_startup": false,
-        "default_permissions": "call",
+        "default_permissions": PROFILE,
         "features": features,
-        "permissions": {"call": {"filesystem": filesystem, "network": {"enabled": commands.network}}},
+        "permissions": {PROFILE: {"filesystem": filesystem, "network": {"enabled": commands.network}}},
         // Otherwise a task that writes has Codex trust the project, and start its MCP servers.
         "projects": {setup.workdir.to_string_lossy(): {"trust_level": "untrusted"}},
         "shell_environment_policy": {"inherit": "none", "set": variables},

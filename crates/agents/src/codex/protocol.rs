@@ -3,6 +3,7 @@
 use agentcall_core::message::Usage;
 use serde_json::{Value, json};
 
+use super::config::PROFILE;
 use crate::dialogue::{Dialogue, Step, text};
 use crate::{Answer, Error};
 
@@ -40,6 +41,10 @@ impl Codex {
                     (method, params["threadId"]) = ("thread/resume", json!(thread));
                 }
                 Step::Send(vec![json!({"method": "initialized"}), request(THREAD, method, params)])
+            }
+            // With a configuration that it can't load, Codex carries on with wider defaults.
+            THREAD if text(response, "/result/activePermissionProfile/id") != PROFILE => {
+                Step::End(Err(failed("it did not apply the task's permissions; update Codex")))
             }
             THREAD => {
                 let thread = text(response, "/result/thread/id");
@@ -115,4 +120,20 @@ fn request(id: &str, method: &str, params: Value) -> Value {
 
 fn failed(cause: &str) -> Error {
     Error::failed(&format!("Codex failed: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_question_goes_only_to_a_thread_under_the_tasks_profile() {
+        let started = |profile: Value| {
+            let result = json!({"thread": {"id": "one"}, "activePermissionProfile": profile});
+            Codex::new(String::new(), String::new(), None)
+                .hear(&json!({"id": THREAD, "result": result}))
+        };
+        assert!(matches!(started(json!({"id": PROFILE})), Step::Send(_)));
+        assert!(matches!(started(Value::Null), Step::End(Err(Error::Failed(_)))));
+    }
 }
