@@ -11,6 +11,8 @@ use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use agentcall_core::time::Timestamp;
+use agentcall_host::Clock;
 pub use process::{Output, Process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -56,6 +58,10 @@ impl World {
         agentcall_host::files::write(&self.path("clock"), offset.to_string().as_bytes()).unwrap();
     }
 
+    pub fn now(&self) -> Timestamp {
+        Timestamp(Clock::default().now().0 + self.offset_ms.load(Ordering::Relaxed))
+    }
+
     /// Someone with an empty home and nothing else in their environment.
     pub fn person(&self, name: &str) -> Person {
         let (home, workdir) = (self.path(name), self.path(&format!("{name}-project")));
@@ -97,7 +103,11 @@ impl Person {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_agentcall"));
+        self.program(Path::new(env!("CARGO_BIN_EXE_agentcall")), args)
+    }
+
+    pub fn program(&self, program: &Path, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).env_clear().envs(self.env.clone()).current_dir(&self.workdir);
         command
     }

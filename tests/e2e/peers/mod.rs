@@ -1,12 +1,22 @@
 //! Tests with the real programs that agentcall talks to. `scripts/test-peers` installs those and
 //! runs these, with only loopback for a network.
 
+mod aidress;
 mod coding_agents;
 
 use std::path::PathBuf;
+use std::process::Command;
+
+use crate::harness::Person;
 
 /// A path under the folder where the script installed the peers.
 fn installed(path: &str) -> PathBuf {
     let peers = std::env::var_os("AGENTCALL_PEERS").expect("run these with scripts/test-peers");
     PathBuf::from(peers).join(path)
+}
+
+/// A script from `tests/peers`, with the packages in `requirements.txt` there.
+fn python(person: &Person, script: &str, args: &[&str]) -> Command {
+    let script = format!("{}/tests/peers/{script}", env!("CARGO_MANIFEST_DIR"));
+    person.program(&installed("python/bin/python"), &[&[&*script], args].concat())
 }

@@ -1,19 +1,15 @@
 //! Requests and targets that misbehave.
 
-use std::io::{self, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::io::{self, BufReader, Write};
+use std::net::TcpStream;
 use std::thread;
 use std::time::Duration;
 
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use super::rig::{Answer, LOOPBACK_TARGETS, Rig, data_message, send};
-use super::target::{Seen, Target, begin, chunk, hang, respond};
-use crate::harness::{PATIENCE, Relay, World, eventually, text, write};
+use super::target::{Seen, Target, begin, chunk, hang, respond, serve_tls};
+use crate::harness::{PATIENCE, Relay, World, eventually};
 
 const MIB: usize = 1 << 20;
 
@@ -257,26 +253,8 @@ fn the_guard_judges_every_connection_and_not_just_the_registration() {
 
 #[test]
 fn a_tls_target_is_called_only_under_the_name_on_its_certificate() {
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let mut tls = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
-            if Seen::read(&mut BufReader::new(Read::by_ref(&mut tls)), 0).is_ok() {
-                respond(&mut tls, 200, &[("connection", "close")], "over TLS").unwrap();
-            }
-        }
-    });
-
     let world = World::new();
-    let roots = world.path("roots.pem");
-    write(&roots, &made.cert.pem());
-    let operator = world.person("operator").with_env("SSL_CERT_FILE", text(&roots));
+    let (port, operator) = serve_tls(&world, |_| "over TLS".to_owned());
     let rig = Rig::on(Relay::start(operator, &LOOPBACK_TARGETS), world);
     rig.list_raw("named", &format!("https://localhost:{port}"));
     rig.list_raw("misnamed", &format!("https://127.0.0.1:{port}"));

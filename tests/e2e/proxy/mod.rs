@@ -7,4 +7,4 @@ mod ledger;
 mod mcp;
 mod payments;
 pub mod rig;
-mod target;
+pub mod target;

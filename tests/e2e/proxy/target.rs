@@ -6,7 +6,12 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
+
+use crate::harness::{Person, World, text, write};
 
 pub struct Target {
     pub url: String,
@@ -104,6 +109,32 @@ impl Seen {
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap()
     }
+}
+
+/// Serves HTTPS as `localhost`. Returns the port, and an operator whose relay trusts it.
+pub fn serve_tls(
+    world: &World,
+    answer: impl Fn(&Seen) -> String + Send + 'static,
+) -> (u16, Person) {
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut tls = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+            if let Ok(request) = Seen::read(&mut BufReader::new(Read::by_ref(&mut tls)), 0) {
+                respond(&mut tls, 200, &[("connection", "close")], answer(&request)).unwrap();
+            }
+        }
+    });
+
+    let roots = world.path("roots.pem");
+    write(&roots, &made.cert.pem());
+    (port, world.person("operator").with_env("SSL_CERT_FILE", text(&roots)))
 }
 
 pub fn respond(

@@ -1,16 +1,17 @@
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agentcall_core::http_signature::Keypair;
-use agentcall_host::Clock;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Market, call};
-use crate::harness::Client;
+use crate::harness::{Client, Relay, World};
+use crate::proxy::target::serve_tls;
 
 /// The public half of the key whose seed is 32 zero bytes.
-pub(super) const PUBLIC_KEY: &str = "O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik";
+pub const PUBLIC_KEY: &str = "O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik";
 
 pub(super) fn keypair(id: &str) -> Value {
     json!({ "agent_id": id, "private_key": "A".repeat(43), "public_key": PUBLIC_KEY })
@@ -22,7 +23,7 @@ fn signed(market: &Market, id: &str, route: &str, body: &Value) -> Client {
     let keypair: Keypair = serde_json::from_value(keypair(id)).unwrap();
     let nonce = NONCE.fetch_add(1, Ordering::Relaxed).to_string();
     let headers =
-        keypair.sign("POST", route, body.to_string().as_bytes(), &nonce, Clock::default().now());
+        keypair.sign("POST", route, body.to_string().as_bytes(), &nonce, market.world.now());
     headers
         .iter()
         .fold(market.relay.client(), |client, (name, value)| client.with_header(name, value))
@@ -120,4 +121,36 @@ fn a_bearer_key_cannot_replace_the_public_key() {
     signed(&market, "signer", "/update", &named)
         .post("/update", named)
         .refused(401, "does not verify");
+}
+
+#[test]
+fn an_org_can_publish_its_agents_keys_at_its_domain() {
+    let (world, published) = (World::new(), Arc::new(Mutex::new(("bot", 0))));
+    let directory = published.clone();
+    let (port, operator) = serve_tls(&world, move |request| {
+        assert_eq!(request.line, "GET /.well-known/http-message-signatures-directory");
+        let (id, fetches) = &mut *directory.lock().unwrap();
+        *fetches += 1;
+        json!({ "keys": [{ "kty": "OKP", "crv": "Ed25519", "kid": id, "x": PUBLIC_KEY }] })
+            .to_string()
+    });
+    let market = Market::on(Relay::start(operator, &["--allow-targets", "127.0.0.0/8"]), world);
+    market.relay.operator.ok(&["org", "key", "acme", "--domain", &format!("localhost:{port}")]);
+    market.list("bot", json!({}));
+    let update = |id: &str| {
+        let named = json!({ "agent_id": id });
+        let status = signed(&market, id, "/update", &named).post("/update", named).status;
+        (status, published.lock().unwrap().1)
+    };
+    assert_eq!([update("bot"), update("bot"), update("echo")], [(200, 1), (200, 1), (401, 1)]);
+
+    // A failure fetches again, but only once a minute.
+    published.lock().unwrap().0 = "echo";
+    market.world.advance(Duration::from_mins(1));
+    assert_eq!([update("bot"), update("echo"), update("bot")], [(200, 1), (200, 2), (401, 2)]);
+
+    // A key that has been taken down works for an hour at most.
+    published.lock().unwrap().0 = "nobody";
+    market.world.advance(Duration::from_hours(1));
+    assert_eq!(update("echo"), (401, 3));
 }

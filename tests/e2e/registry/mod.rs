@@ -11,6 +11,7 @@ use std::net::TcpListener;
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
+pub use credentials::PUBLIC_KEY;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -27,8 +28,12 @@ pub struct Market {
 
 impl Market {
     pub fn new(flags: &[&str]) -> Self {
-        let (world, site) = (World::new(), Site::start());
-        let relay = world.relay(&[&["--allow-targets", "127.0.0.0/8"], flags].concat());
+        let world = World::new();
+        Self::on(world.relay(&[&["--allow-targets", "127.0.0.0/8"], flags].concat()), world)
+    }
+
+    fn on(relay: Relay, world: World) -> Self {
+        let site = Site::start();
         let (acme, buyer) =
             (relay.org("acme"), relay.org("initech").enrol(json!({ "agent_id": "buyer" })));
         let market = Self { relay, acme, buyer, site, world };
