@@ -5,9 +5,19 @@
 mod calling;
 #[cfg(target_os = "linux")]
 mod confinement;
+mod connections;
+mod contexts;
+mod failures;
 mod files_agent;
 mod harness;
+mod harness;
+mod jobs;
+mod membership;
+mod offers;
 #[cfg(target_os = "linux")]
 mod peers;
+mod privacy;
 mod proxy;
 mod registry;
+mod rogue_relay;
+mod starting;

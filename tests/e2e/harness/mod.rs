@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 pub mod decoys;
 mod process;
+mod tap;
 mod web;
 
 use std::fs;
@@ -15,6 +16,7 @@ use agentcall_core::time::Timestamp;
 use agentcall_host::Clock;
 pub use process::{Output, Process};
 use serde_json::Value;
+pub use tap::Tap;
 use tempfile::TempDir;
 pub use web::{Answer, Client};
 
@@ -23,6 +25,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// An agent that shows who asked, and on which turn.
 pub const ECHO: &str = r#"printf 'turn %s for %s: ' "$AGENTCALL_TURN" "$AGENTCALL_CALLER"; cat"#;
+
+/// Echoes the message. If that holds the word `wait`, it first waits for [`Team::release`].
+pub const GATED: &str = r#"m=$(cat); case "$m" in *wait*) until [ -e go ]; do sleep 0.02; done;; esac; printf 'turn %s: %s' "$AGENTCALL_TURN" "$m""#;
 
 /// Waits for something that another process is about to make true.
 #[track_caller]
@@ -268,6 +273,20 @@ impl Team {
         outsider
     }
 
+    /// Ann starts a call to ken, and his agent has it.
+    pub fn call_in_progress(&self, args: &[&str]) -> Process {
+        let running = || self.ken.history().iter().filter(|status| *status == "running").count();
+        let before = running();
+        let call = self.ann.spawn(&[&["call", "@acme/ken"], args].concat());
+        eventually("the agent starts", || running() > before);
+        call
+    }
+
+    /// Lets ken's [`GATED`] agent finish.
+    pub fn release(&self) {
+        write(&self.ken.workdir.join("go"), "");
+    }
+
     /// Ann calls ken.
     pub fn call(&self, args: &[&str]) -> Output {
         self.ann.run(&[&["call", "@acme/ken"], args].concat())
@@ -281,4 +300,18 @@ pub fn text(path: &Path) -> &str {
 pub fn write(path: &Path, content: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
+}
+
+/// Every file under a folder.
+pub fn files_under(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+pub fn holds(haystack: &[u8], needle: impl AsRef<[u8]>) -> bool {
+    haystack.windows(needle.as_ref().len()).any(|window| window == needle.as_ref())
+}
+
+pub fn folder_holds(dir: &Path, needle: impl AsRef<[u8]>) -> bool {
+    files_under(dir).iter().any(|file| holds(&fs::read(file).unwrap_or_default(), &needle))
 }
