@@ -96,6 +96,7 @@ impl Call {
                 cx.show(&Object::Reply { call_id, correlation_id, reply: &reply }, |_| {
                     streamed.finish(&reply.text)
                 })?;
+                line.discard(call_id);
                 reply::print_notes(&reply, &self.target, question.context.is_none());
                 Ok(())
             }

@@ -136,7 +136,9 @@ async fn ask_first_question(line: &Line, cancel: CancellationToken) -> Result<()
     let called =
         line.call(&line.address, &question, options, |progress| screen.update(progress)).await;
     let streamed = screen.clear();
-    match called?.finish {
+    let called = called?;
+    line.discard(called.id);
+    match called.finish {
         Finish::Reply(reply) => streamed.finish(&reply.text),
         Finish::Queued { .. } => anyhow::bail!("the relay queued a call that asked not to be"),
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentcall_core::delivery::{Pursuit, Reach, Setback, Step};
 use agentcall_core::failure::{Code, Origin};
 use agentcall_core::id::{CallId, CallKey, TransactionId};
 use agentcall_core::job::Reason;
@@ -9,7 +10,6 @@ use agentcall_core::limits::{DEADLINE_MARGIN, JOB_LIFETIME, LONGEST_TIMEOUT};
 use agentcall_core::message::{Outcome, Question, Reply};
 use agentcall_core::name::Address;
 use agentcall_core::peer::PeerKeys;
-use agentcall_core::pursuit::{Pursuit, Reach, Setback, Step};
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{self, CallEvent, Header, SealedPart, VERSION};
 use agentcall_host::{backoff, random};
@@ -73,6 +73,7 @@ enum Turn {
 
 impl Line {
     /// A failed call is a [`CallError`]; any other error is from this machine, and nothing was sent.
+    /// A reply can be fetched again until it is passed to [`Line::discard`].
     pub async fn call(
         &self,
         callee: &Address,
@@ -254,12 +255,13 @@ impl Call<'_> {
     fn finish(&self, reason: Reason, outcome: Option<SealedPart>) -> Result<Reply> {
         let outcome =
             outcome.map(|sealed| self.line.open_outcome(&self.sent, &sealed)).transpose()?;
-        let _ = self.line.discard(self.sent.id);
-        match outcome {
-            Some(Outcome::Reply(reply)) => Ok(reply),
-            Some(Outcome::Failure(failure)) => Err(CallError::new(Origin::Callee, failure).into()),
-            None => Err(CallError::new(Origin::Relay, reason.failure(&self.sent.callee)).into()),
-        }
+        let error = match outcome {
+            Some(Outcome::Reply(reply)) => return Ok(reply),
+            Some(Outcome::Failure(failure)) => CallError::new(Origin::Callee, failure),
+            None => CallError::new(Origin::Relay, reason.failure(&self.sent.callee)),
+        };
+        self.line.discard(self.sent.id);
+        Err(error.into())
     }
 
     /// An answer that beats the cancel is still delivered.
@@ -272,7 +274,10 @@ impl Call<'_> {
                     CallEvent::Ended { reason, outcome, .. } => {
                         return anyhow::Ok(self.finish(reason, outcome).ok());
                     }
-                    CallEvent::Unknown => return self.line.discard(self.sent.id).map(|()| None),
+                    CallEvent::Unknown => {
+                        self.line.discard(self.sent.id);
+                        return Ok(None);
+                    }
                     _ => {}
                 }
             }
@@ -290,7 +295,7 @@ impl Call<'_> {
     fn give_up(&self, mut error: anyhow::Error) -> anyhow::Error {
         let Sent { callee, id, .. } = &self.sent;
         if self.pursuit.reach == Reach::Nowhere {
-            let _ = self.line.discard(*id);
+            self.line.discard(*id);
         } else if let Some(error) = error.downcast_mut::<CallError>() {
             error.failure.detail +=
                 &format!("; the agent may still answer, so try `agentcall jobs get {callee} {id}`");

@@ -33,7 +33,7 @@ impl Line {
         self.kept_ids()?
             .into_iter()
             .filter(|id| id.made_at() < oldest)
-            .try_for_each(|id| self.discard(id))?;
+            .for_each(|id| self.discard(id));
         files::write_json(&self.outbox_file(sent.id), sent)
     }
 
@@ -45,8 +45,9 @@ impl Line {
         Ok(files::list(&self.file("outbox"))?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    pub(crate) fn discard(&self, id: CallId) -> Result<()> {
-        files::remove(&self.outbox_file(id))
+    /// Gives up the means to open a call's answer. What can't be deleted now goes when it is old.
+    pub fn discard(&self, id: CallId) {
+        let _ = files::remove(&self.outbox_file(id));
     }
 
     /// Verifies and opens an outcome, and notes what it means for the conversation.

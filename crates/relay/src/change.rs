@@ -6,7 +6,7 @@ use agentcall_core::id::CallKey;
 use agentcall_core::name::{Address, Org};
 use agentcall_core::org::OrgRecord;
 use agentcall_core::time::Timestamp;
-use agentcall_core::wire::CallEvent;
+use agentcall_core::wire::{CallEvent, ToListener};
 use agentcall_store::Tx;
 
 use crate::Relay;
@@ -22,6 +22,11 @@ pub(crate) struct Change {
 pub(crate) enum News {
     Agent(Agent),
     Org(OrgRecord),
+    /// A started job is to be stopped. A listener that is away is told when it returns.
+    Cancel {
+        callee: Address,
+        call: CallKey,
+    },
     /// A job has changed. Its callers get the event, and its listener looks at the queue again.
     Job {
         callee: Address,
@@ -44,6 +49,11 @@ impl Relay {
                 self.switchboard.wake(&id);
             }
             News::Org(org) => self.directory.put_org(org),
+            News::Cancel { callee, call } => {
+                if let Ok(socket) = self.switchboard.jack(&callee).socket(&callee) {
+                    socket.send(&ToListener::Cancel(call));
+                }
+            }
             News::Job { callee, call, event } => {
                 self.ledger.observe((&callee).into());
                 let jack = self.switchboard.jack(&callee);

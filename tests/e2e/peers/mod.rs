@@ -3,6 +3,7 @@
 
 mod aidress;
 mod coding_agents;
+mod full_disk;
 
 use std::path::PathBuf;
 use std::process::Command;

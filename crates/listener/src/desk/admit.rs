@@ -22,37 +22,25 @@ use crate::journal::Arrival;
 use crate::{Offerings, Ready, policy, turn};
 
 impl Desk {
-    /// Takes a request that has not been here before. A job joins the back of the line.
-    pub(super) async fn accept(&mut self, request: Verified) {
-        if self.canceled.contains(&request.header.call()) {
-            self.refuse(request, Problem::canceled()).await;
-        } else if request.queued {
-            self.waiting.push_back(request);
-        } else {
-            self.attempt(request).await;
-        }
-    }
-
     /// Starts the jobs that now have room, and tells the relay whether there is room for more.
     pub(super) async fn advance(&mut self) -> Result<()> {
-        while let Some(job) = self.waiting.pop_front() {
+        while let Some((call, job)) = self.intake.take_next() {
             if let Some(job) = self.attempt(job).await {
-                self.waiting.push_front(job);
+                self.intake.put_back(call, job);
                 break;
             }
         }
         let access = policy(&self.line)?.access;
         let load = self.load(&access).await?;
-        let free =
-            access.offline && self.waiting.is_empty() && !load.busy && load.budget_wait.is_zero();
-        if std::mem::replace(&mut self.told_free, free) != free {
+        let has_room = access.offline && !load.busy && load.budget_wait.is_zero();
+        if let Some(free) = self.intake.free_news(has_room) {
             self.outlet.send(&ToRelay::Free(free));
         }
         Ok(())
     }
 
     /// Starts the request or refuses it. A job that must wait is handed back.
-    async fn attempt(&mut self, request: Verified) -> Option<Verified> {
+    pub(super) async fn attempt(&mut self, request: Verified) -> Option<Verified> {
         match self.decide(&request).await {
             Ok(Some((task, context))) => self.start(request, task, context).await,
             Ok(None) => return Some(request),
@@ -70,7 +58,7 @@ impl Desk {
             None => None,
         };
         let mut load = self.load(&policy.access).await?;
-        load.busy |= !queued && !self.waiting.is_empty();
+        load.busy |= !queued && self.intake.has_waiting();
         load.busy |=
             self.running.values().any(|running| Some(running.conversation) == question.context);
 

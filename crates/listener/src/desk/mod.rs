@@ -5,17 +5,18 @@ mod admit;
 mod conclude;
 mod verify;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentcall_client::Line;
+use agentcall_core::delivery::{Action, Ask, Intake};
 use agentcall_core::id::{CallKey, ContextId};
 use agentcall_core::name::Address;
 use agentcall_core::rate::RecentCalls;
 use agentcall_core::terminal;
 use agentcall_core::time::Timestamp;
-use agentcall_core::wire::{Delivery, Report, ToListener, ToRelay};
+use agentcall_core::wire::{Report, ToListener, ToRelay};
 use agentcall_host::socket::Sender;
 use anyhow::Result;
 use conclude::{Finished, Problem};
@@ -29,7 +30,6 @@ use crate::journal::{Arrival, Conclusion, Journal};
 use crate::link::Input;
 
 const TICK: Duration = Duration::from_secs(5);
-const CANCELS_REMEMBERED: usize = 256;
 
 pub(crate) struct Desk {
     line: Line,
@@ -37,17 +37,10 @@ pub(crate) struct Desk {
     outlet: Outlet,
     running: HashMap<CallKey, Running>,
     turns: JoinSet<Finished>,
-    /// The job that the relay has been asked to start.
-    lease: Option<Verified>,
-    /// Started jobs that wait for a slot or for budget, oldest first.
-    waiting: VecDeque<Verified>,
-    /// Cancels that overtook their request.
-    canceled: VecDeque<CallKey>,
+    intake: Intake<CallKey, Verified>,
     /// Outcomes that the disk would not take, kept until it does.
     unsaved: Vec<(Arrival, Conclusion)>,
     recent: HashMap<Address, RecentCalls>,
-    /// What the relay last heard about room for a job.
-    told_free: bool,
 }
 
 struct Running {
@@ -86,12 +79,9 @@ impl Desk {
             outlet: Outlet::default(),
             running: HashMap::new(),
             turns: JoinSet::new(),
-            lease: None,
-            waiting: VecDeque::new(),
-            canceled: VecDeque::new(),
+            intake: Intake::default(),
             unsaved: Vec::new(),
             recent,
-            told_free: false,
         })
     }
 
@@ -125,78 +115,66 @@ impl Desk {
     }
 
     async fn take(&mut self, input: Input) -> Result<()> {
-        match input {
+        let (call, ask) = match input {
             Input::Socket(socket) => {
                 *self.outlet.0.lock() = socket;
-                (self.lease, self.told_free) = (None, false);
+                self.intake.reconnect();
+                return Ok(());
             }
-            Input::Frame(ToListener::Deliver(delivery)) => self.deliver(*delivery).await?,
             Input::Frame(ToListener::Lease { delivery, attempt }) => {
                 let call = delivery.request.header.call();
-                self.lease = self.verify(*delivery)?;
-                if self.lease.is_some() {
+                if let Some(job) = self.verify(*delivery)? {
+                    self.intake.hold_lease(call.clone(), job);
                     self.outlet.send(&ToRelay::Begin { call, attempt });
                 }
+                return Ok(());
             }
-            Input::Frame(ToListener::Start(call)) => {
-                self.told_free = false;
-                let lease = self.lease.take_if(|lease| lease.header.call() == call);
-                match (self.recall(&call).await?, lease) {
-                    (false, Some(job)) => self.accept(job).await,
-                    (false, None) => self.outlet.report(&call, Report::Unknown),
-                    (true, _) => {}
-                }
+            Input::Frame(ToListener::Deliver(delivery)) => {
+                let Some(request) = self.verify(*delivery)? else { return Ok(()) };
+                (
+                    request.header.call(),
+                    if request.queued { Ask::Job(request) } else { Ask::Live(request) },
+                )
             }
-            Input::Frame(ToListener::Query(call)) => {
-                if !self.recall(&call).await? {
-                    self.outlet.report(&call, Report::Unknown);
-                }
-            }
-            Input::Frame(ToListener::Cancel(call)) => self.cancel(call).await?,
-            Input::Frame(ToListener::Ready | ToListener::Replaced) => {}
-        }
-        Ok(())
-    }
-
-    async fn deliver(&mut self, delivery: Delivery) -> Result<()> {
-        if !self.recall(&delivery.request.header.call()).await?
-            && let Some(request) = self.verify(delivery)?
-        {
-            self.accept(request).await;
-        }
-        Ok(())
-    }
-
-    /// If the call has been here before, says again what became of it.
-    async fn recall(&mut self, call: &CallKey) -> Result<bool> {
-        let report = if let Some(running) = self.running.get(call) {
-            Some(running.report(self.line.now(), false))
-        } else if self.waiting.iter().any(|job| job.header.call() == *call) {
-            Some(Report::Running { left_ms: u32::MAX, began: false })
-        } else if let Some((_, end)) =
-            self.unsaved.iter().find(|(arrival, _)| arrival.call == *call)
-        {
-            Some(end.report.clone())
-        } else {
-            self.journal.report(call).await?
+            Input::Frame(ToListener::Start(call)) => (call, Ask::Start),
+            Input::Frame(ToListener::Query(call)) => (call, Ask::Query),
+            Input::Frame(ToListener::Cancel(call)) => (call, Ask::Cancel),
+            Input::Frame(ToListener::Ready | ToListener::Replaced) => return Ok(()),
         };
-        Ok(report.map(|report| self.outlet.report(call, report)).is_some())
+        let known = self.recall(&call).await?;
+        let report = match self.intake.on(&call, ask, known.is_some()) {
+            Action::Repeat => known,
+            Action::Stop => {
+                if let Some(running) = self.running.get_mut(&call) {
+                    running.canceled = true;
+                    running.stop.cancel();
+                }
+                known
+            }
+            Action::SayWaiting => Some(Report::Running { left_ms: u32::MAX, began: false }),
+            Action::SayUnknown => Some(Report::Unknown),
+            Action::Attempt(request) => {
+                self.attempt(request).await;
+                None
+            }
+            Action::Refuse(request) => {
+                self.refuse(request, Problem::canceled()).await;
+                None
+            }
+        };
+        report.into_iter().for_each(|report| self.outlet.report(&call, report));
+        Ok(())
     }
 
-    async fn cancel(&mut self, call: CallKey) -> Result<()> {
-        if let Some(running) = self.running.get_mut(&call) {
-            running.canceled = true;
-            running.stop.cancel();
+    /// What has become of a call that was started or refused here.
+    async fn recall(&mut self, call: &CallKey) -> Result<Option<Report>> {
+        if let Some(running) = self.running.get(call) {
+            return Ok(Some(running.report(self.line.now(), false)));
         }
-        let index = self.waiting.iter().position(|job| job.header.call() == call);
-        if let Some(job) = index.and_then(|index| self.waiting.remove(index)) {
-            self.refuse(job, Problem::canceled()).await;
-        } else if !self.recall(&call).await? {
-            self.outlet.report(&call, Report::Unknown);
-            self.canceled.truncate(CANCELS_REMEMBERED);
-            self.canceled.push_front(call);
+        match self.unsaved.iter().find(|(arrival, _)| arrival.call == *call) {
+            Some((_, conclusion)) => Ok(Some(conclusion.report.clone())),
+            None => self.journal.report(call).await,
         }
-        Ok(())
     }
 }
 

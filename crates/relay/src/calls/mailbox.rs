@@ -6,7 +6,7 @@ use agentcall_core::admission::check_fresh;
 use agentcall_core::agent::Line;
 use agentcall_core::failure::Failure;
 use agentcall_core::id::CallKey;
-use agentcall_core::job::{Backlog, Event, Job, Phase};
+use agentcall_core::job::{Backlog, Event, Job, Phase, State};
 use agentcall_core::ledger::Closing;
 use agentcall_core::name::Address;
 use agentcall_core::wire::api::JobView;
@@ -92,19 +92,11 @@ impl Relay {
         Ok(Some(event_of(stored.job().step(Event::Tick, now), outcome)))
     }
 
-    /// Applies one event to one job, and returns the job as committed.
-    pub(super) async fn step(
-        &self,
-        callee: &Address,
-        call: &CallKey,
-        event: Event,
-        outcome: Option<SealedPart>,
-    ) -> Result<Option<StoredJob>> {
+    pub(super) async fn cancel_job(&self, callee: &Address, call: &CallKey) -> Result<()> {
         let mut change = self.change().await?;
-        let Some(mut job) = change.tx.job(callee, call).await? else { return Ok(None) };
-        change.step(&mut job, event, outcome).await?;
-        change.commit().await?;
-        Ok(Some(job))
+        let Some(mut job) = change.tx.job(callee, call).await? else { return Ok(()) };
+        change.step(&mut job, Event::Cancel, None).await?;
+        change.commit().await
     }
 
     /// Lets time act: on leases, on expiry, and on what is kept.
@@ -157,6 +149,12 @@ impl Change {
             let closing = Closing::sealed(id, self.now, reason, response_bytes);
             self.tx.close_transactions(&[closing]).await?;
         }
+        if job.state == (State::Started { canceling: true }) {
+            self.announce(News::Cancel {
+                callee: stored.callee.clone(),
+                call: stored.call.clone(),
+            });
+        }
         let event = (job.phase() != before.phase()).then(|| event_of(job, outcome));
         self.announce(News::Job {
             callee: stored.callee.clone(),
@@ -183,7 +181,8 @@ impl Change {
             self.step(&mut job, event, None).await?;
         }
         for mut job in self.tx.unfinished_jobs_from(line).await? {
-            self.step(&mut job, Event::Revoke, None).await?;
+            let event = if is_waiting(&job) { Event::Revoke } else { Event::Cancel };
+            self.step(&mut job, event, None).await?;
         }
         Ok(())
     }

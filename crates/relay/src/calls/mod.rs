@@ -7,7 +7,6 @@ mod watch;
 
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::{CallId, CallKey};
-use agentcall_core::job::Event;
 use agentcall_core::ledger::{Protocol, Review, Row};
 use agentcall_core::name::Address;
 use agentcall_core::time::Timestamp;
@@ -85,20 +84,15 @@ impl Relay {
         let jack = self.switchboard.jack(callee);
         let mut watch = Watch::new(jack.clone(), call.clone(), &self.clock)?;
         if cancel {
-            self.step(callee, &call, Event::Cancel, None).await?;
+            self.cancel_job(callee, &call).await?;
         }
-        let ask =
-            if cancel { ToListener::Cancel(call.clone()) } else { ToListener::Query(call.clone()) };
         // Read after the watch began, so that no change falls between the two.
-        let Some(event) = self.job_event(callee, &call).await? else {
-            watch.ask(&jack.socket(callee)?, &ask);
-            return Ok(watch);
-        };
-        if let (true, CallEvent::Running { .. }, Ok(socket)) = (cancel, &event, jack.socket(callee))
-        {
-            socket.send(&ask);
+        if let Some(event) = self.job_event(callee, &call).await? {
+            return Ok(watch.starting_with(event));
         }
-        Ok(watch.starting_with(event))
+        let ask = if cancel { ToListener::Cancel } else { ToListener::Query };
+        watch.ask(&jack.socket(callee)?, &ask(call));
+        Ok(watch)
     }
 }
 

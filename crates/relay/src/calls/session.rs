@@ -1,10 +1,10 @@
 //! The relay's end of one listener's socket. One task owns it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use agentcall_core::delivery::{Dispatch, Order, next_to_lease};
 use agentcall_core::id::CallKey;
-use agentcall_core::job::{Event, Reason, State};
+use agentcall_core::job::{Event, Reason};
 use agentcall_core::ledger::Closing;
 use agentcall_core::limits::PIECE_BYTES;
 use agentcall_core::wire::{CallEvent, Delivery, Report, SealedPart, ToListener, ToRelay};
@@ -12,7 +12,6 @@ use agentcall_host::socket::{Sender, Socket};
 use agentcall_store::{Connection, Db, StoredJob};
 use tokio::sync::Notify;
 
-use super::mailbox::is_waiting;
 use super::switchboard::Jack;
 use crate::Relay;
 use crate::error::{Error, Result};
@@ -23,10 +22,7 @@ struct Session {
     line: Caller,
     jack: Arc<Jack>,
     socket: Sender,
-    /// Whether the listener has a slot and budget for a job.
-    free: bool,
-    /// The calls on this socket that are jobs. Any other call never touches the job store.
-    jobs: HashSet<CallKey>,
+    dispatch: Dispatch<CallKey>,
 }
 
 impl Relay {
@@ -39,7 +35,7 @@ impl Relay {
         tracing::info!(line = %line.address, "listener connected");
 
         let mut session =
-            Session { relay: self, line, jack, socket: sender, free: false, jobs: HashSet::new() };
+            Session { relay: self, line, jack, socket: sender, dispatch: Dispatch::default() };
         let reason =
             session.run(&mut socket, &bell).await.unwrap_or_else(|error| error.to_string());
         session.jack.unplug(&bell);
@@ -74,112 +70,73 @@ impl Session {
 
     async fn take(&mut self, frame: ToRelay) -> Result<()> {
         match frame {
-            ToRelay::Free(free) => {
-                self.free = free;
-                self.offer_job().await
+            ToRelay::Free(free) => self.dispatch.set_free(free),
+            ToRelay::Begin { call, attempt } => {
+                self.apply(&call, Event::Start { attempt }, None).await?
             }
-            ToRelay::Begin { call, attempt } => self.begin(call, attempt).await,
-            ToRelay::Report { call, report: Report::Piece(part) } => {
-                if part.ciphertext.len() <= 2 * PIECE_BYTES {
-                    self.jack.tell(&call, &CallEvent::Piece(part));
-                }
-                Ok(())
+            ToRelay::Report { call, report } if self.dispatch.is_job(&call) => {
+                self.on_job(&call, report).await?
             }
-            ToRelay::Report { call, report } if self.jobs.contains(&call) => {
-                self.on_job(call, report).await
-            }
-            ToRelay::Report { call, report } => self.on_live(call, report).await,
+            ToRelay::Report { call, report } => return self.on_live(call, report).await,
         }
+        self.offer_job().await
     }
 
-    /// Asks after the jobs that were started on an earlier socket.
     async fn resume_jobs(&mut self) -> Result<()> {
-        for stored in self.relay.store.read().await?.unfinished_jobs_for(&self.line.address).await?
-        {
-            if let State::Started { canceling } = stored.job().state {
-                let ask = if canceling { ToListener::Cancel } else { ToListener::Query };
-                self.socket.send(&ask(stored.call.clone()));
-                self.jobs.insert(stored.call);
+        let mut db = self.relay.store.read().await?;
+        for stored in db.unfinished_jobs_for(&self.line.address).await? {
+            if let Some(order) = self.dispatch.resume(&stored.call, stored.job()) {
+                self.socket.send(&self.frame(&mut db, &stored, order).await?);
             }
         }
         Ok(())
     }
 
-    /// Leases the oldest waiting job. While that one is out on lease, none passes it.
     async fn offer_job(&mut self) -> Result<()> {
-        let address = &self.line.address;
-        if !self.free || !self.relay.directory.line(address).is_some_and(|line| line.card.offline) {
+        if !self.dispatch.wants_job() {
             return Ok(());
         }
-        let jobs = self.relay.store.read().await?.unfinished_jobs_for(address).await?;
-        let Some(oldest) =
-            jobs.into_iter().find(is_waiting).filter(|job| job.job().state == State::Queued)
-        else {
-            return Ok(());
-        };
-        let mut change = self.relay.change().await?;
-        let Some(mut job) = change.tx.job(address, &oldest.call).await? else { return Ok(()) };
-        let before = job.job().attempt;
-        change.step(&mut job, Event::Lease, None).await?;
-        let attempt = job.job().attempt;
-        let delivery =
-            if attempt > before { self.delivery(&mut change.tx, &job).await? } else { None };
-        change.commit().await?;
-        if let Some(delivery) = delivery {
-            self.socket.send(&ToListener::Lease { delivery, attempt });
-            self.jobs.insert(job.call);
+        let jobs = self.relay.store.read().await?.unfinished_jobs_for(&self.line.address).await?;
+        match next_to_lease(jobs, StoredJob::job) {
+            Some(oldest) => self.apply(&oldest.call, Event::Lease, None).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    async fn begin(&mut self, call: CallKey, attempt: u32) -> Result<()> {
-        if !self.jobs.contains(&call) {
-            return Ok(());
-        }
-        let job = self
-            .relay
-            .step(&self.line.address, &call, Event::Start { attempt }, None)
-            .await?
-            .map(|job| job.job());
-        match job.map(|job| job.state) {
-            Some(State::Started { .. }) => {
-                self.free = false;
-                self.socket.send(&ToListener::Start(call));
-            }
-            Some(State::Queued | State::Leased { .. }) => {}
-            Some(State::Ended(_)) | None => _ = self.jobs.remove(&call),
-        }
-        Ok(())
-    }
-
-    async fn on_job(&mut self, call: CallKey, report: Report) -> Result<()> {
+    async fn on_job(&mut self, call: &CallKey, report: Report) -> Result<()> {
         let (event, outcome) = match report {
-            Report::Running { .. } | Report::Piece(_) => return Ok(()),
+            Report::Running { .. } | Report::Piece(_) => {
+                self.dispatch.heard_running(call);
+                return Ok(());
+            }
             Report::Ended { ending, outcome } => (Event::Outcome(ending), Some(outcome)),
             Report::Interrupted => (Event::Interrupted, None),
             Report::Unknown => (Event::Unknown, None),
             Report::Unreadable => (Event::Unreadable, None),
         };
+        self.apply(call, event, outcome).await
+    }
+
+    /// Steps a job, and once that is on disk tells the listener what follows from it.
+    async fn apply(
+        &mut self,
+        call: &CallKey,
+        event: Event,
+        outcome: Option<SealedPart>,
+    ) -> Result<()> {
         let mut change = self.relay.change().await?;
-        let mut again = None;
-        let mut job = change.tx.job(&self.line.address, &call).await?;
-        if let Some(job) = &mut job {
-            change.step(job, event, outcome).await?;
-            // The start was committed, but the listener never heard of it, so nothing has run.
-            if event == Event::Unknown && matches!(job.job().state, State::Started { .. }) {
-                again = self.delivery(&mut change.tx, job).await?;
-                if again.is_none() {
-                    change.step(job, Event::Unreadable, None).await?;
-                }
-            }
-        }
+        let Some(mut stored) = change.tx.job(&self.line.address, call).await? else {
+            self.dispatch.forget(call);
+            return Ok(());
+        };
+        let before = stored.job();
+        change.step(&mut stored, event, outcome).await?;
+        let frame = match self.dispatch.after(call, event, before, stored.job()) {
+            Some(order) => Some(self.frame(&mut change.tx, &stored, order).await?),
+            None => None,
+        };
         change.commit().await?;
-        if let Some(delivery) = again {
-            self.socket.send(&ToListener::Deliver(delivery));
-        }
-        if job.is_none_or(|job| job.job().has_ended()) {
-            self.jobs.remove(&call);
-        }
+        frame.iter().for_each(|frame| self.socket.send(frame));
         Ok(())
     }
 
@@ -192,6 +149,7 @@ impl Session {
                 }
                 CallEvent::Running { at, left_ms: Some(left_ms) }
             }
+            Report::Piece(part) if part.ciphertext.len() > 2 * PIECE_BYTES => return Ok(()),
             Report::Piece(part) => CallEvent::Piece(part),
             Report::Unknown => CallEvent::Unknown,
             Report::Ended { ending, outcome } => {
@@ -216,14 +174,29 @@ impl Session {
         Ok(CallEvent::Ended { at, reason, outcome })
     }
 
-    /// `None` if the job's caller has been removed.
-    async fn delivery(
+    async fn frame(
         &self,
         db: &mut Db<impl Connection>,
         job: &StoredJob,
-    ) -> Result<Option<Box<Delivery>>> {
-        let Some(caller) = self.relay.directory.line(&job.call.from) else { return Ok(None) };
+        order: Order,
+    ) -> Result<ToListener> {
+        let call = job.call.clone();
+        let attempt = match order {
+            Order::Start => return Ok(ToListener::Start(call)),
+            Order::Query => return Ok(ToListener::Query(call)),
+            Order::Cancel => return Ok(ToListener::Cancel(call)),
+            Order::Lease { attempt } => Some(attempt),
+            Order::Deliver => None,
+        };
+        // Removing a caller cancels their started jobs, so the listener is only being reminded.
+        let Some(caller) = self.relay.directory.line(&call.from) else {
+            return Ok(ToListener::Cancel(call));
+        };
         let request = db.job_request(job).await?;
-        Ok(Some(Box::new(Delivery { request, identity: caller.keys.identity, queued: true })))
+        let delivery = Box::new(Delivery { request, identity: caller.keys.identity, queued: true });
+        Ok(match attempt {
+            Some(attempt) => ToListener::Lease { delivery, attempt },
+            None => ToListener::Deliver(delivery),
+        })
     }
 }

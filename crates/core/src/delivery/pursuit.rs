@@ -6,7 +6,7 @@ use crate::time::Timestamp;
 
 /// How long a caller keeps trying to hear of its call again. Shorter than the clock skew, so that a
 /// request that is sent again is still fresh.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pursuit {
