@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use agentcall_core::a2a;
 use agentcall_core::endpoint::{HttpMethod, Protocol};
 use http::HeaderValue;
 use rmcp::model::JsonObject;
@@ -16,9 +17,9 @@ pub(crate) struct Call {
     /// The agent to call, from match_agents or list_registry.
     pub(crate) agent_id: String,
     /// For an `a2a` agent, plain data such as `{"task": "quote", "weight_kg": 12}`, or text, with
-    /// no envelope. For a `raw` agent, the JSON that it expects. For an `mcp` agent, one JSON-RPC
-    /// message: send `initialize` first, and pass its `mcp_session_id` with `tools/list` and
-    /// `tools/call`.
+    /// no envelope; only for a file or a `contextId`, a whole A2A `message/send` request. For a
+    /// `raw` agent, the JSON that it expects. For an `mcp` agent, one JSON-RPC message: send
+    /// `initialize` first, and pass its `mcp_session_id` with `tools/list` and `tools/call`.
     payload: Payload,
     /// Your own agent id, which this server's instructions give.
     caller_agent_id: String,
@@ -41,10 +42,20 @@ enum Payload {
     Text(String),
 }
 
+impl Payload {
+    /// A whole A2A request is the one way to send a file, several parts or a `contextId`.
+    fn is_a2a_send(&self) -> bool {
+        let Self::Data(fields) = self else { return false };
+        let method = fields.get("method").and_then(|name| a2a::Method::named(name.as_str()?));
+        method == Some(a2a::Method::Send)
+    }
+}
+
 impl Call {
     pub(crate) fn request(self, protocol: Protocol) -> Result<Request, String> {
         let message = match protocol {
             Protocol::Mcp | Protocol::Raw => json!(self.payload),
+            Protocol::A2a if self.payload.is_a2a_send() => json!(self.payload),
             Protocol::A2a => {
                 let (kind, content_type) = match self.payload {
                     Payload::Data(_) => ("data", "application/json"),
