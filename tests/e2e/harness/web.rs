@@ -1,6 +1,7 @@
 //! The relay's JSON routes, as any HTTP client sees them.
 
 use reqwest::Method;
+use reqwest::blocking::RequestBuilder;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
@@ -67,19 +68,19 @@ impl Client {
         self.send(Method::POST, path, body.to_string())
     }
 
-    /// `path` may also be a whole URL that the relay handed out.
     pub fn send(&self, method: Method, path: &str, body: impl Into<Vec<u8>>) -> Answer {
-        let url = format!("{}{}", self.base, path.trim_start_matches(&self.base));
-        let mut request = self.http.request(method, url).header("content-type", "application/json");
+        let request = self.request(method, path).header("content-type", "application/json");
+        Answer::to(request.body(body.into()))
+    }
+
+    /// `path` may also be a whole URL on loopback, such as one that the relay handed out.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let base = if path.starts_with('/') { &self.base } else { "" };
+        let mut request = self.http.request(method, format!("{base}{path}"));
         if !self.key.is_empty() {
             request = request.bearer_auth(&self.key);
         }
-        for (name, value) in &self.headers {
-            request = request.header(name, value);
-        }
-        let response = request.body(body.into()).send().unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Answer { status, headers, text: response.text().unwrap() }
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 
     /// Registers an endpoint agent and claims its key.
@@ -102,6 +103,24 @@ impl Client {
 }
 
 impl Answer {
+    pub fn to(request: RequestBuilder) -> Self {
+        let response = request.send().unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Self { status, headers, text: response.text().unwrap() }
+    }
+
+    #[track_caller]
+    pub fn has_status(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{:.2000}", self.text);
+        self
+    }
+
+    #[track_caller]
+    pub fn text_at(&self, pointer: &str) -> String {
+        let text = self.json().pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        text.unwrap_or_else(|| panic!("no text at {pointer} in {}", self.text))
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
@@ -115,8 +134,12 @@ impl Answer {
 
     /// The relay refused with `status`, and its `detail` has `words`.
     #[track_caller]
-    pub fn refused(&self, status: u16, words: &str) {
-        let says = self.json()["detail"].as_str().is_some_and(|detail| detail.contains(words));
+    pub fn refused(self, status: u16, words: &str) -> Self {
+        let body = self.json();
+        let says = body["detail"].as_str().is_some_and(|detail| detail.contains(words));
         assert!(self.status == status && says, "expected {status} with {words:?}: {self:#?}");
+        // Either would make a client take it for a target's answer.
+        assert_eq!(body.get("status_code").or(body.get("transaction_id")), None);
+        self
     }
 }

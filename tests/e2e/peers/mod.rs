@@ -4,6 +4,7 @@
 mod aidress;
 mod coding_agents;
 mod full_disk;
+mod targets;
 
 use std::path::PathBuf;
 use std::process::Command;

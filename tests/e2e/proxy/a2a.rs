@@ -3,9 +3,9 @@ use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, data_message, envelope, send};
+use super::rig::{Rig, data_message, envelope};
 use super::target::{Target, begin, chunk, hang, respond};
-use crate::harness::eventually;
+use crate::harness::{Answer, Client, eventually};
 
 const DONE: &str = r#"{"jsonrpc": "2.0", "id": 1, "result": {"n": 9007199254740993, "x": 1.50}}"#;
 
@@ -20,7 +20,7 @@ fn a_card_at_the_origin_decides_the_version_and_nothing_is_invented() {
     let target = Target::with_card(card("1.0"), |_, out| respond(out, 200, &[], DONE));
     rig.list("new", &format!("{}/a2a", target.url), json!({}));
 
-    let answer = rig.call("new", data_message(json!({"q": 1}))).expect(200);
+    let answer = rig.call("new", data_message(json!({"q": 1}))).has_status(200);
     assert!(answer.text.contains(DONE), "the target's own text comes back: {}", answer.text);
     let id = answer.text_at("/transaction_id");
     assert_eq!(answer.headers["x-aidress-transaction-id"], id);
@@ -35,7 +35,7 @@ fn a_card_at_the_origin_decides_the_version_and_nothing_is_invented() {
 
     let params = json!({"id": "task-1", "historyLength": 3, "tenant": "t1", "later": [null]});
     rig.call("new", json!({"jsonrpc": "2.0", "id": 5, "method": "tasks/get", "params": params}))
-        .expect(200);
+        .has_status(200);
     assert_eq!(
         target.last().json(),
         json!({"jsonrpc": "2.0", "id": 5, "method": "GetTask", "params": params})
@@ -46,11 +46,11 @@ fn a_card_at_the_origin_decides_the_version_and_nothing_is_invented() {
 fn only_the_owner_lists_tasks() {
     let rig = Rig::new();
     let target = Target::with_card(card("1.0"), |_, out| respond(out, 200, &[], DONE));
-    let own_key = rig.list("new", &target.url, json!({}));
+    let owner = rig.list("new", &target.url, json!({}));
     let list = json!({"agent_id": "new", "message": {"method": "ListTasks"}});
-    rig.post("/call", &rig.key, &list).refused(403, "owner");
+    rig.caller.post("/call", list.clone()).refused(403, "owner");
     assert!(target.seen().is_empty());
-    rig.post("/call", &own_key, &list).expect(200);
+    owner.post("/call", list).has_status(200);
 }
 
 #[test]
@@ -61,16 +61,17 @@ fn a_plain_target_gets_the_first_part_that_it_accepts() {
     let text = json!({"kind": "text", "content_type": "text/plain", "content": "hi"});
     let file = json!({"kind": "file", "content_type": "image/png", "content": "AP8="});
 
-    let answer = rig.call("plain", envelope("message/send", json!([text, file]))).expect(200);
-    assert_eq!(answer.json["body"], "thanks");
+    let answer = rig.call("plain", envelope("message/send", json!([text, file]))).has_status(200);
+    assert_eq!(answer.json()["body"], "thanks");
     assert_eq!(
         (target.last().body, target.last().header("content-type")),
         (vec![0, 255], Some("image/png"))
     );
 
     let message = data_message(json!({"a": "b c", "n": [1, 2], "none": null}));
-    rig.post("/call", &rig.key, &json!({"agent_id": "plain", "message": message, "method": "GET"}))
-        .expect(200);
+    rig.caller
+        .post("/call", json!({"agent_id": "plain", "message": message, "method": "GET"}))
+        .has_status(200);
     assert_eq!(target.last().line, "GET /in?v=2&a=b+c&n=1&n=2");
 
     rig.call("plain", envelope("message/send", json!([text])))
@@ -84,33 +85,34 @@ fn a_call_that_may_not_be_made_reaches_nobody() {
     rig.list("plain", &target.url, json!({"payload_schema": {"currency": "EUR"}}));
     rig.list_raw("raw", &target.url);
     rig.list("mcp", &target.url, json!({"message_protocol": "mcp"}));
-    rig.agent(&rig.sellers, "hidden", json!({"endpoint_url": target.url, "visibility": "org"}));
+    rig.sellers
+        .enrol(json!({"agent_id": "hidden", "endpoint_url": target.url, "visibility": "org"}));
     rig.world.person("ann").join(&rig.relay.operator.ok(&["org", "create", "buyers"]));
     let message = data_message(json!({}));
-    let with = |key: &str, field: &str, value: &str| {
+    let with = |client: &Client, field: &str, value: &str| {
         let mut body = json!({"agent_id": "plain", "message": message});
         body[field] = value.into();
-        rig.post("/call", key, &body)
+        client.post("/call", body)
     };
 
-    with("aidress-agent-sk-wrong", "x", "").refused(401, "does not accept");
+    with(&rig.anyone.with_key("aidress-agent-sk-wrong"), "x", "").refused(401, "does not accept");
     with(&rig.buyers, "x", "").refused(401, "an agent's key");
-    with(&rig.key, "caller_agent_id", "plain").refused(403, "belongs to caller");
-    with(&rig.key, "message_protocol", "raw").refused(422, "speaks a2a");
-    with(&rig.key, "message", "hello").refused(422, "JSON object");
-    with(&rig.key, "method", "PUT").refused(422, "method");
-    with(&rig.key, "agent_id", "caller").refused(422, "no endpoint_url");
-    with(&rig.key, "agent_id", "@buyers/ann").refused(422, "agentcall mcp");
-    with(&rig.key, "agent_id", "raw").refused(422, "A2A envelope");
-    with(&rig.key, "agent_id", "mcp").refused(422, "A2A envelope");
+    with(&rig.caller, "caller_agent_id", "plain").refused(403, "belongs to caller");
+    with(&rig.caller, "message_protocol", "raw").refused(422, "speaks a2a");
+    with(&rig.caller, "message", "hello").refused(422, "JSON object");
+    with(&rig.caller, "method", "PUT").refused(422, "method");
+    with(&rig.caller, "agent_id", "caller").refused(422, "no endpoint_url");
+    with(&rig.caller, "agent_id", "@buyers/ann").refused(422, "agentcall mcp");
+    with(&rig.caller, "agent_id", "raw").refused(422, "A2A envelope");
+    with(&rig.caller, "agent_id", "mcp").refused(422, "A2A envelope");
     let [hidden, absent] =
-        ["hidden", "absent"].map(|id| with(&rig.key, "agent_id", id).refused(404, id).text);
+        ["hidden", "absent"].map(|id| with(&rig.caller, "agent_id", id).refused(404, id).text);
     assert_eq!(hidden.replace("hidden", "absent"), absent);
     rig.call("plain", json!({"q": 1})).refused(422, "params.message.parts");
     rig.call("mcp", json!({"method": "tools/list", "id": 1})).refused(422, "jsonrpc");
 
     let clash = rig.call("plain", data_message(json!({"order": {"currency": "USD", "total": 5}})));
-    let clash = clash.refused(409, "expects EUR").json;
+    let clash = clash.refused(409, "expects EUR").json();
     assert_eq!(
         (&clash["error"], &clash["mismatches"][0]["caller_value"]),
         (&json!("schema_mismatch"), &json!("USD"))
@@ -183,7 +185,8 @@ fn an_error_before_the_first_event_is_an_ordinary_result() {
     });
     rig.list("new", &target.url, json!({}));
     let answer =
-        send(rig.calling("new", envelope("message/stream", json!([{"text": "hi"}])))).expect(200);
-    assert_eq!(answer.json["body"]["error"]["code"], -32004);
+        Answer::to(rig.calling("new", envelope("message/stream", json!([{"text": "hi"}]))))
+            .has_status(200);
+    assert_eq!(answer.json()["body"]["error"]["code"], -32004);
     assert_eq!(rig.row(&answer.headers)["outcome"], "failed");
 }

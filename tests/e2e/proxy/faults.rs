@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::rig::{Answer, LOOPBACK_TARGETS, Rig, data_message, send};
+use super::rig::{LOOPBACK_TARGETS, Rig, data_message};
 use super::target::{Seen, Target, begin, chunk, hang, respond, serve_tls};
-use crate::harness::{PATIENCE, Relay, World, eventually};
+use crate::harness::{Answer, PATIENCE, Relay, World, eventually};
 
 const MIB: usize = 1 << 20;
 
@@ -17,7 +17,7 @@ const MIB: usize = 1 << 20;
 fn open_post(rig: &Rig, path: &str, framing: &str) -> TcpStream {
     let mut socket = TcpStream::connect(rig.relay.address()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let key = &rig.key;
+    let key = &rig.caller.key;
     write!(
         socket,
         "POST {path} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {key}\r\n{framing}\r\n\r\n"
@@ -57,10 +57,10 @@ fn a_malformed_request_is_told_what_is_wrong() {
         (b"{\"agent_id\": \"a\"}", 422, "missing field `message`"),
         (b"{\"agent_id\": 1, \"message\": {}}", 422, "agent_id"),
     ] {
-        send(rig.to_call().body(body)).refused(status, words);
+        Answer::to(rig.to_call().body(body)).refused(status, words);
     }
     let quoted = json!({"agent_id": "a", "message": {}, "method": "x".repeat(MIB)});
-    assert!(send(rig.to_call().json(&quoted)).refused(422, "method").text.len() < 1_000);
+    assert!(Answer::to(rig.to_call().json(&quoted)).refused(422, "method").text.len() < 1_000);
 
     let mut socket = open_post(&rig, "/call", "transfer-encoding: chunked");
     socket.write_all(b"zz\r\n").unwrap();
@@ -81,10 +81,10 @@ fn a_request_over_its_limit_is_refused_and_one_at_the_limit_passes() {
 
     let of_size = |size: usize| {
         let body = format!(r#"{{"agent_id":"raw","message":{{"q":"{}"}}}}"#, "x".repeat(size - 8));
-        send(rig.to_call().body(body))
+        Answer::to(rig.to_call().body(body))
     };
     of_size(16 * MIB + 1).refused(413, "`message`");
-    of_size(16 * MIB).expect(200);
+    of_size(16 * MIB).has_status(200);
     assert_eq!(target.seen().iter().map(|it| it.body.len()).collect::<Vec<_>>(), [16 * MIB]);
 }
 
@@ -95,14 +95,15 @@ fn depth_passes_untouched_in_a_payload_and_is_refused_elsewhere() {
     rig.list("plain", &target.url, json!({"payload_schema": {"currency": "EUR"}}));
     let deep = format!("{}{}", "[".repeat(200_000), "]".repeat(200_000));
     let with = |body: Value| body.to_string().replace("\"DEEP\"", &deep);
-    let call =
-        |message| send(rig.to_call().body(with(json!({"agent_id": "plain", "message": message}))));
+    let call = |message| {
+        Answer::to(rig.to_call().body(with(json!({"agent_id": "plain", "message": message}))))
+    };
 
-    assert!(call(data_message(json!({"a": "DEEP"}))).expect(200).text.contains(&deep));
+    assert!(call(data_message(json!({"a": "DEEP"}))).has_status(200).text.contains(&deep));
     call(json!({"method": "message/send", "params": {"message": {"parts": "DEEP"}}}))
         .refused(422, "expected an object");
-    let register = rig.request(reqwest::Method::POST, "/register").bearer_auth(&rig.sellers);
-    send(register.body(with(json!({"agent_id": "a", "capabilities": "DEEP"}))))
+    let register = rig.sellers.request(reqwest::Method::POST, "/register");
+    Answer::to(register.body(with(json!({"agent_id": "a", "capabilities": "DEEP"}))))
         .refused(400, "recursion limit");
 }
 
@@ -187,7 +188,7 @@ fn a_broken_answer_is_a_502_and_the_request_is_never_sent_again() {
         let protocol = if id == "events" { "mcp" } else { "raw" };
         rig.list(id, &format!("{}/{id}", target.url), json!({"message_protocol": protocol}));
         // So that the fault can meet a connection that has been used before.
-        (0..2).for_each(|_| _ = rig.call("fine", json!({})).expect(200));
+        (0..2).for_each(|_| _ = rig.call("fine", json!({})).has_status(200));
         let answer =
             rig.call(id, json!({"jsonrpc": "2.0", "id": 1, "method": "a"})).refused(502, words);
         assert!(!answer.text.contains("127.0.0.1"));
@@ -212,12 +213,12 @@ fn a_status_is_repeated_unless_a_client_would_act_on_it() {
     rig.list_raw("raw", &target.url);
     for (status, outer) in [(201, 201), (204, 200), (307, 502), (418, 418), (500, 500), (503, 502)]
     {
-        let answer = rig.call("raw", json!({"status": status})).expect(outer);
+        let answer = rig.call("raw", json!({"status": status})).has_status(outer);
         let body = if status == 204 { json!(["", null]) } else { json!(["/w==", "base64"]) };
         assert_eq!(
             (
-                &answer.json["status_code"],
-                json!([answer.json["body"], answer.json["body_encoding"]])
+                &answer.json()["status_code"],
+                json!([answer.json()["body"], answer.json()["body_encoding"]])
             ),
             (&json!(status), body)
         );
@@ -234,12 +235,13 @@ fn the_guard_judges_every_connection_and_not_just_the_registration() {
     let (mut rig, target) = (Rig::new(), Target::answering("{}"));
     rig.list_raw("by-name", &target.url.replace("127.0.0.1", "localhost"));
     rig.list_raw("by-address", &target.url);
-    rig.call("by-name", json!({})).expect(200);
+    rig.call("by-name", json!({})).has_status(200);
     let own = json!({"agent_id": "loop", "endpoint_url": format!("{}/call", rig.relay.url)});
-    rig.post("/register", &rig.sellers, &own).refused(422, "this relay");
+    rig.sellers.post("/register", own).refused(422, "this relay");
 
     rig.relay.process.kill();
     rig.relay = Relay::start(rig.relay.operator.clone(), &[]);
+    (rig.caller.base, rig.admin.base) = (rig.relay.url.clone(), rig.relay.url.clone());
     for id in ["by-name", "by-address"] {
         let answer = rig.call(id, json!({})).refused(502, "--allow-targets");
         let row = rig.row(&answer.headers);
@@ -258,6 +260,6 @@ fn a_tls_target_is_called_only_under_the_name_on_its_certificate() {
     let rig = Rig::on(Relay::start(operator, &LOOPBACK_TARGETS), world);
     rig.list_raw("named", &format!("https://localhost:{port}"));
     rig.list_raw("misnamed", &format!("https://127.0.0.1:{port}"));
-    assert_eq!(rig.call("named", json!({})).expect(200).json["body"], "over TLS");
+    assert_eq!(rig.call("named", json!({})).has_status(200).json()["body"], "over TLS");
     rig.call("misnamed", json!({})).refused(502, "certificate");
 }

@@ -2,9 +2,9 @@ use std::fs;
 
 use serde_json::json;
 
-use super::rig::{LOOPBACK_TARGETS, Rig, send};
+use super::rig::{LOOPBACK_TARGETS, Rig};
 use super::target::{Target, respond};
-use crate::harness::World;
+use crate::harness::{Answer, World};
 
 #[test]
 fn only_the_credentials_that_were_named_arrive_and_none_is_kept() {
@@ -24,7 +24,7 @@ fn only_the_credentials_that_were_named_arrive_and_none_is_kept() {
     );
 
     let forwarded = json!({
-        "Authorization": "Bearer callers-secret", "X-Owner": "mine", "X-Slip": format!("Bearer {}", rig.key),
+        "Authorization": "Bearer callers-secret", "X-Owner": "mine", "X-Slip": format!("Bearer {}", rig.caller.key),
         "Host": "a", "Content-Length": "1", "Transfer-Encoding": "chunked", "X_Forwarded_For": "a",
         "X-Aidress-Caller": "someone", "Payment-Signature": "a", "X-Payment": "a", "Mcp-Session-Id": "a",
     });
@@ -32,9 +32,9 @@ fn only_the_credentials_that_were_named_arrive_and_none_is_kept() {
     let request = rig
         .to_call()
         .header("cookie", "c=d")
-        .header("x-api-key", &rig.buyers)
+        .header("x-api-key", &rig.buyers.key)
         .header("origin", "https://a.example");
-    let answer = send(request.json(&body)).expect(401);
+    let answer = Answer::to(request.json(&body)).has_status(401);
 
     let mut headers = target.last().headers;
     assert!(headers.remove("user-agent").unwrap().starts_with("agentcall/"));
@@ -42,25 +42,25 @@ fn only_the_credentials_that_were_named_arrive_and_none_is_kept() {
         json!(headers),
         json!({
             "authorization": "Bearer callers-secret", "x-owner": "owners-secret", "x-aidress-caller": "caller",
-            "x-aidress-transaction-id": answer.json["transaction_id"], "host": target.url["http://".len()..],
+            "x-aidress-transaction-id": answer.json()["transaction_id"], "host": target.url["http://".len()..],
             "content-type": "application/json", "content-length": "21",
         })
     );
-    assert_eq!(answer.json["status_code"], 401);
+    assert_eq!(answer.json()["status_code"], 401);
     assert_eq!(
-        answer.json["response_headers"],
+        answer.json()["response_headers"],
         json!({"retry-after": "5", "www-authenticate": "Basic, Bearer"})
     );
     assert!(!answer.headers.contains_key("set-cookie"));
 
     let broken = json!({"agent_id": "echo", "message": {}, "forwarded_headers": {"A": "callers-secret\r\nB: c"}});
-    let refusal = rig.post("/call", &rig.key, &broken).refused(422, "one line");
+    let refusal = rig.caller.post("/call", broken).refused(422, "one line");
     let mut kept =
         rig.row(&answer.headers).to_string() + &refusal.text + &rig.relay.process.stderr();
     for file in fs::read_dir(&rig.relay.data).unwrap() {
         kept += &String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap());
     }
-    for secret in ["callers-secret", "owners-secret", "private-words", &rig.key] {
+    for secret in ["callers-secret", "owners-secret", "private-words", &rig.caller.key] {
         assert!(!kept.contains(secret), "{secret}");
     }
 }
@@ -70,8 +70,8 @@ fn a_client_cannot_become_many_by_naming_addresses() {
     let world = World::new();
     let rig = Rig::on(world.relay(&LOOPBACK_TARGETS), world);
     let limited = (0..1_000).map(|n| {
-        let request = rig.request(reqwest::Method::POST, "/call").bearer_auth("wrong");
-        send(request.header("x-forwarded-for", format!("203.0.{}.{}", n / 250, n % 250)))
+        let request = rig.relay.client().with_key("wrong").request(reqwest::Method::POST, "/call");
+        Answer::to(request.header("x-forwarded-for", format!("203.0.{}.{}", n / 250, n % 250)))
     });
     let answer = limited.into_iter().find(|answer| answer.status != 401).unwrap();
     assert!(answer.refused(429, "this address").headers.contains_key("retry-after"));

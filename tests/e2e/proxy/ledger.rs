@@ -9,14 +9,15 @@ use sqlx::{AnyConnection, Connection, Executor};
 
 use super::rig::Rig;
 use super::target::{Target, respond};
-use crate::harness::{ECHO, Team, eventually};
+use crate::harness::{Client, ECHO, Team, eventually};
 
-/// Every id that `key` can list, newest first.
-fn all_ids(rig: &Rig, key: &str, limit: usize) -> Vec<String> {
+/// Every id that `client` can list, newest first.
+fn all_ids(client: &Client, limit: usize) -> Vec<String> {
     let mut ids = Vec::new();
     loop {
         let before = ids.last().map(|id| format!("&before={id}")).unwrap_or_default();
-        let page = rig.get(&format!("/transactions?limit={limit}{before}"), key).expect(200).json;
+        let page =
+            client.get(&format!("/transactions?limit={limit}{before}")).has_status(200).json();
         let page = page.as_array().unwrap();
         ids.extend(page.iter().map(|row| row["transaction_id"].as_str().unwrap().to_owned()));
         if page.len() < limit {
@@ -26,7 +27,7 @@ fn all_ids(rig: &Rig, key: &str, limit: usize) -> Vec<String> {
 }
 
 fn observed(rig: &Rig, id: &str) -> Value {
-    rig.post("/verify", &rig.key, &json!({"agent_id": id})).expect(200).json["observed"].take()
+    rig.caller.post("/verify", json!({"agent_id": id})).has_status(200).json()["observed"].take()
 }
 
 fn change_database(rig: &Rig, sql: &'static str) {
@@ -59,7 +60,7 @@ fn after_kill_9_under_load_every_id_that_was_received_is_in_the_ledger() {
         });
         rig.relay.restart();
     }
-    let logged = BTreeSet::from_iter(all_ids(&rig, &rig.key, 200));
+    let logged = BTreeSet::from_iter(all_ids(&rig.caller, 200));
     assert_eq!(received.lock().unwrap().difference(&logged).count(), 0);
     eventually("each is counted once", || observed(&rig, "raw")["calls"] == logged.len());
 }
@@ -70,7 +71,7 @@ fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once(
     rig.list_raw("raw", &target.url);
     let fail = "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(FAIL, 'full'); END";
     change_database(&rig, fail);
-    let first = rig.call("raw", json!({})).expect(200);
+    let first = rig.call("raw", json!({})).has_status(200);
     rig.relay.process.wait_for("the ledger is failing");
     rig.call("raw", json!({})).refused(500, "forwards nothing");
     assert_eq!(target.seen().len(), 1);
@@ -98,7 +99,7 @@ fn a_row_is_for_its_parties_their_orgs_and_the_operator() {
     let (rig, target) = (Rig::new(), Target::answering(r#"{"a": 1}"#));
     let callee = rig.list_raw("raw", &target.url);
     let (colleague, strangers) =
-        (rig.agent(&rig.buyers, "colleague", json!({})), rig.org("strangers"));
+        (rig.buyers.enrol(json!({"agent_id": "colleague"})), rig.relay.org("strangers"));
     let mut ids: Vec<_> = (0..5)
         .map(|_| {
             rig.world.advance(Duration::from_secs(1));
@@ -107,18 +108,18 @@ fn a_row_is_for_its_parties_their_orgs_and_the_operator() {
         .collect();
     ids.reverse();
     let path = format!("/transactions/{}", ids[0]);
-    for key in [&rig.key, &callee, &rig.buyers, &rig.sellers, &rig.admin] {
-        assert_eq!(all_ids(&rig, key, 2), ids);
-        rig.get(&path, key).expect(200);
+    for client in [&rig.caller, &callee, &rig.buyers, &rig.sellers, &rig.admin] {
+        assert_eq!(all_ids(client, 2), ids);
+        client.get(&path).has_status(200);
     }
-    for key in [&colleague, &strangers] {
-        assert!(all_ids(&rig, key, 2).is_empty());
-        rig.get(&path, key).refused(404, "no such transaction");
+    for client in [&colleague, &strangers] {
+        assert!(all_ids(client, 2).is_empty());
+        client.get(&path).refused(404, "no such transaction");
     }
-    rig.get("/transactions", "wrong").refused(401, "key");
-    rig.get("/transactions?before=1", &rig.key).refused(422, "transaction id");
+    rig.relay.client().with_key("wrong").get("/transactions").refused(401, "key");
+    rig.caller.get("/transactions?before=1").refused(422, "transaction id");
 
-    let mut row = rig.get(&path, &rig.key).json;
+    let mut row = rig.caller.get(&path).json();
     assert!(row["created_at"].take().is_string() && row["duration_ms"].take().is_u64());
     assert_eq!(
         row,
@@ -137,10 +138,10 @@ fn observed_figures_judge_the_body_and_cover_thirty_days() {
         respond(out, 200, &[], json!({"id": 1, "result": seen.json()["params"]}).to_string())
     });
     rig.list("mcp", &target.url, json!({"message_protocol": "mcp"}));
-    let colleague = rig.agent(&rig.buyers, "colleague", json!({}));
-    let call = |key: &str, fails: bool| {
+    let colleague = rig.buyers.enrol(json!({"agent_id": "colleague"}));
+    let call = |client: &Client, fails: bool| {
         let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"isError": fails}});
-        rig.post("/call", key, &json!({"agent_id": "mcp", "message": message})).expect(200);
+        client.post("/call", json!({"agent_id": "mcp", "message": message})).has_status(200);
     };
     let becomes = |figures: Value| {
         eventually(&figures.to_string(), || {
@@ -151,7 +152,7 @@ fn observed_figures_judge_the_body_and_cover_thirty_days() {
     };
     call(&colleague, true);
     rig.world.advance(Duration::from_hours(10 * 24));
-    (0..3).for_each(|_| call(&rig.key, false));
+    (0..3).for_each(|_| call(&rig.caller, false));
     becomes(json!([4, 75.0, 2, true]));
     rig.world.advance(Duration::from_hours(21 * 24));
     becomes(json!([3, 100.0, 1, true]));

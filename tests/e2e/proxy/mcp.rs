@@ -4,8 +4,9 @@ use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, send};
+use super::rig::Rig;
 use super::target::{Seen, Target, begin, chunk, hang, respond};
+use crate::harness::{Answer, Client};
 
 fn rpc(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": "r1", "method": method, "params": params})
@@ -35,15 +36,16 @@ fn a_session_is_opened_for_its_caller_alone_and_outlives_a_restart() {
     let (mut rig, target) = (Rig::new(), Target::new(server));
     list(&rig, &target);
     let opening = rpc("initialize", json!({"protocolVersion": "2099-01-01"}));
-    let opened =
-        send(rig.calling("mcp", opening.clone()).header("mcp-protocol-version", "2099-01-01"))
-            .expect(200);
+    let opened = Answer::to(
+        rig.calling("mcp", opening.clone()).header("mcp-protocol-version", "2099-01-01"),
+    )
+    .has_status(200);
     assert_eq!(
-        opened.json["body"],
+        opened.json()["body"],
         json!({"id": "r1", "result": {"protocolVersion": "2025-06-18"}})
     );
     assert_eq!(
-        (&opened.json["mcp_session_id"], &opened.json["transaction_id"]),
+        (&opened.json()["mcp_session_id"], &opened.json()["transaction_id"]),
         (&json!("s-1"), &Value::Null)
     );
     assert!(opened.text_at("/review_reminder").contains("no review needed"));
@@ -60,19 +62,20 @@ fn a_session_is_opened_for_its_caller_alone_and_outlives_a_restart() {
     );
 
     rig.relay.restart();
-    let in_session = |key: &str, method| {
-        let request = rig
-            .request(reqwest::Method::POST, "/call")
-            .bearer_auth(key)
-            .header("mcp-session-id", "s-1");
-        send(request.json(&json!({"agent_id": "mcp", "message": rpc(method, json!({}))})))
+    let in_session = |client: &Client, method| {
+        let request =
+            client.request(reqwest::Method::POST, "/call").header("mcp-session-id", "s-1");
+        Answer::to(request.json(&json!({"agent_id": "mcp", "message": rpc(method, json!({}))})))
     };
-    let listed = in_session(&rig.key, "tools/list").expect(200);
+    let listed = in_session(&rig.caller, "tools/list").has_status(200);
     assert_eq!(target.last().header("mcp-session-id"), Some("s-1"));
     assert_eq!(rig.row(&listed.headers)["outcome"], "completed");
-    assert_eq!(in_session(&rig.key, "forgotten").expect(404).json["body"], "no such session");
+    assert_eq!(
+        in_session(&rig.caller, "forgotten").has_status(404).json()["body"],
+        "no such session"
+    );
 
-    let colleague = rig.agent(&rig.buyers, "colleague", json!({}));
+    let colleague = rig.buyers.enrol(json!({"agent_id": "colleague"}));
     in_session(&colleague, "tools/list").refused(404, "initialize");
     assert_eq!(target.seen().len(), 4);
 }
@@ -83,7 +86,7 @@ fn a_stateless_request_gets_its_headers() {
     list(&rig, &target);
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
     let request = rig.calling("mcp", rpc("tools/call", json!({"name": "add", "_meta": meta})));
-    send(request.header("mcp-param-region", "eu")).expect(200);
+    Answer::to(request.header("mcp-param-region", "eu")).has_status(200);
     let seen = target.last();
     assert_eq!(
         ["mcp-protocol-version", "mcp-method", "mcp-name", "mcp-param-region", "accept"]
@@ -115,7 +118,7 @@ fn a_servers_question_passes_at_once_and_its_reply_while_the_stream_is_open() {
     let mut lines = BufReader::new(stream.send().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), QUESTION);
     rig.call("mcp", json!({"jsonrpc": "2.0", "id": 7, "result": {"action": "decline"}}))
-        .expect(202);
+        .has_status(202);
     assert_eq!(lines.collect::<Vec<_>>(), ["", ANSWER, ""]);
 
     rig.call("mcp", rpc("tools/call", json!({}))).refused(502, "Accept: text/event-stream");

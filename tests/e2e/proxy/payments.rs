@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::rig::{Answer, Rig, data_message, send};
+use super::rig::{Rig, data_message};
 use super::target::{Seen, Target, hang, respond};
-use crate::harness::eventually;
+use crate::harness::{Answer, eventually};
 
 fn encode(json: Value) -> String {
     BASE64_STANDARD.encode(json.to_string())
@@ -37,11 +37,16 @@ fn seller(seen: &Seen, out: &mut TcpStream) -> io::Result<()> {
 }
 
 fn pay(rig: &Rig, url: &str) -> Answer {
-    send(rig.http.post(url).header("payment-signature", signed()).json(&json!({"q": 1})))
+    Answer::to(
+        rig.anyone
+            .request(Method::POST, url)
+            .header("payment-signature", signed())
+            .json(&json!({"q": 1})),
+    )
 }
 
 fn pay_via(rig: &Rig, id: &str) -> String {
-    rig.call(id, data_message(json!({"q": 1}))).expect(402).text_at("/payment/pay_via")
+    rig.call(id, data_message(json!({"q": 1}))).has_status(402).text_at("/payment/pay_via")
 }
 
 #[test]
@@ -53,13 +58,14 @@ fn an_x_payment_reaches_a_v2_seller_and_its_receipt_is_read() {
     });
     rig.list("shop", &target.url, listing);
 
-    let asked = rig.call("shop", json!({})).expect(402);
-    assert_eq!(asked.json["response_headers"]["payment-required"], required());
-    assert_eq!(asked.json["payment"]["payment_required"], required());
-    assert_eq!(asked.json["payment"]["price_mismatch"], true);
+    let asked = rig.call("shop", json!({})).has_status(402);
+    assert_eq!(asked.json()["response_headers"]["payment-required"], required());
+    assert_eq!(asked.json()["payment"]["payment_required"], required());
+    assert_eq!(asked.json()["payment"]["price_mismatch"], true);
     assert!(asked.text_at("/review_reminder").contains("no review needed"));
 
-    let paid = send(rig.calling("shop", json!({})).header("x-payment", signed())).expect(200);
+    let paid =
+        Answer::to(rig.calling("shop", json!({})).header("x-payment", signed())).has_status(200);
     assert_eq!(target.last().header("x-payment"), Some(&*signed()));
     assert_eq!([&asked.headers["cache-control"], &paid.headers["cache-control"]], ["no-store"; 2]);
     let row = rig.row(&paid.headers);
@@ -70,12 +76,13 @@ fn an_x_payment_reaches_a_v2_seller_and_its_receipt_is_read() {
             "pay_to": "0xseller", "payer": "0xbuyer", "transaction": "0xhash", "call_ref": null, "price_mismatch": true,
         })
     );
-    assert_eq!(rig.get("/org/payments", &rig.sellers).json, json!([row]));
-    assert_eq!(rig.get("/org/payments", &rig.buyers).json, json!([]));
-    rig.get("/org/payments", &rig.key).refused(401, "org key");
+    assert_eq!(rig.sellers.get("/org/payments").json(), json!([row]));
+    assert_eq!(rig.buyers.get("/org/payments").json(), json!([]));
+    rig.caller.get("/org/payments").refused(401, "org key");
 
-    let forged = send(rig.calling("shop", json!({})).header("x-payment", "junk")).expect(402);
-    assert_eq!(forged.json.get("payment"), None);
+    let forged =
+        Answer::to(rig.calling("shop", json!({})).header("x-payment", "junk")).has_status(402);
+    assert_eq!(forged.json().get("payment"), None);
     assert_eq!(rig.row(&forged.headers)["payment"]["outcome"], "refused");
 }
 
@@ -86,7 +93,8 @@ fn a_call_ref_lends_its_callers_access_for_one_payment() {
     rig.list("other", &target.url, json!({}));
     let url = pay_via(&rig, "shop");
 
-    let asked = send(rig.http.post(&url).json(&json!({"q": 1}))).expect(402);
+    let asked =
+        Answer::to(rig.anyone.request(Method::POST, &url).json(&json!({"q": 1}))).has_status(402);
     assert_eq!(
         (&asked.headers["payment-required"], &*asked.text),
         (&required().parse().unwrap(), "{}")
@@ -117,7 +125,7 @@ fn a_call_ref_lends_its_callers_access_for_one_payment() {
     );
 
     let review = json!({"caller_agent_id": "caller", "receiver_agent_id": "shop", "success": true, "score": 9});
-    rig.post("/review", &rig.key, &review).expect(200);
+    rig.caller.post("/review", review).has_status(200);
     assert_eq!(rig.row(&paid.headers)["review"], json!({"state": "given", "score": 9}));
 }
 
@@ -130,8 +138,7 @@ fn a_call_ref_lapses_with_time_and_with_its_callers_access() {
     pay(&rig, &stale).refused(404, "last 10 minutes");
 
     let fresh = pay_via(&rig, "shop");
-    rig.post("/update", &rig.sellers, &json!({"agent_id": "shop", "visibility": "org"}))
-        .expect(200);
+    rig.sellers.post("/update", json!({"agent_id": "shop", "visibility": "org"})).has_status(200);
     pay(&rig, &fresh).refused(404, "was not found");
     assert_eq!(target.seen().len(), 2);
 }
@@ -147,8 +154,10 @@ fn a_stranger_pays_only_an_agent_that_sells_and_gets_none_of_its_owners_headers(
     rig.list("free", &target.url, json!({}));
     pay(&rig, &format!("{}/pay/free", rig.relay.url)).refused(404, "settlement_rail");
 
-    let paid = send(rig.request(Method::GET, "/pay/shop?city=Oslo").header("x-payment", signed()))
-        .expect(200);
+    let paid = Answer::to(
+        rig.anyone.request(Method::GET, "/pay/shop?city=Oslo").header("x-payment", signed()),
+    )
+    .has_status(200);
     let seen = target.last();
     assert_eq!(
         (&*seen.line, seen.header("x-owner"), seen.header("x-aidress-caller")),
@@ -170,7 +179,8 @@ fn a_payment_whose_answer_never_came_is_unknown_and_is_not_sent_again() {
     });
     rig.list("shop", &target.url, json!({}));
     let url = pay_via(&rig, "shop");
-    let request = rig.http.post(&url).header("x-payment", signed()).json(&json!({}));
+    let request =
+        rig.anyone.request(Method::POST, &url).header("x-payment", signed()).json(&json!({}));
     let wallet = thread::spawn(|| request.send());
     eventually("the payment arrives", || target.seen().len() == 2);
     rig.relay.process.kill();
@@ -181,7 +191,7 @@ fn a_payment_whose_answer_never_came_is_unknown_and_is_not_sent_again() {
     rig.relay.restart();
     assert!(wallet.join().unwrap().is_err());
 
-    let payment = &rig.get("/org/payments", &rig.sellers).json[0]["payment"];
+    let payment = &rig.sellers.get("/org/payments").json()[0]["payment"];
     assert_eq!((&payment["outcome"], &payment["amount"]), (&json!("unknown"), &json!("10000")));
     pay(&rig, &url).refused(409, "already been sent");
     assert_eq!(target.seen().len(), 2);
@@ -197,12 +207,13 @@ fn a_stripe_credential_goes_on_as_authorization() {
         _ => respond(out, 402, &[("www-authenticate", "Payment id=\"1\"")], "{}"),
     });
     rig.list_raw("shop", &target.url);
-    let how = &rig.call("shop", json!({})).expect(402).json["payment"];
+    let how = &rig.call("shop", json!({})).has_status(402).json()["payment"];
     assert_eq!(
         (&how["rail"], &how["challenge"], how.get("pay_via")),
         (&json!("stripe"), &json!("Payment id=\"1\""), None)
     );
-    let paid = send(rig.calling("shop", json!({})).header("x-payment", "Payment abc")).expect(200);
+    let paid = Answer::to(rig.calling("shop", json!({})).header("x-payment", "Payment abc"))
+        .has_status(200);
     assert_eq!(target.last().header("x-payment"), None);
     assert_eq!(rig.row(&paid.headers)["payment"]["outcome"], "settled");
 }
@@ -226,7 +237,7 @@ fn a_paid_mcp_tool_is_recorded_though_it_uses_no_headers() {
                 "tool",
                 json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}),
             );
-            let row = rig.row(&answer.expect(200).headers);
+            let row = rig.row(&answer.has_status(200).headers);
             json!([row["outcome"], row["payment"]["outcome"], row["payment"]["amount"]])
         });
     assert_eq!(
