@@ -24,6 +24,7 @@ pub enum Command {
     },
     /// Print a new key with which an org registers endpoint agents; makes the org if it is new
     Key {
+        /// The org, as in its members' addresses
         slug: Org,
         /// The name that the registry shows for the org [default: its slug]
         #[arg(long)]

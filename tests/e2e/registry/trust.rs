@@ -62,6 +62,8 @@ fn whoever_may_not_review_is_told_that_none_is_needed() {
     market.list("outside", json!({ "third_party": true }));
     let reviewed = review(&colleague, &call(&colleague, "outside").ok(), 10).ok();
     assert_eq!(json!([reviewed["trust_score"], reviewed["verified"]]), json!([42, false]));
+    let adopted = json!({ "agent_id": "outside", "third_party": false });
+    market.acme.post("/update", adopted).refused(422, "has reviews");
 }
 
 #[test]

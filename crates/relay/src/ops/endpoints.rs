@@ -107,6 +107,13 @@ impl Relay {
         if (&current.url, current.public_key) != (&old.url, old.public_key) {
             return Err(Error::Conflict(format!("{} has just been changed; try again", agent.id)));
         }
+        // Or an org could list its own agent as an outsider, review it, and take it back.
+        if current.third_party && !endpoint.third_party && held.standing.reviews > 0 {
+            return Err(Error::Invalid(
+                "third_party cannot be cleared once the agent has reviews; register a new agent"
+                    .to_owned(),
+            ));
+        }
         findings.into_iter().for_each(|findings| endpoint.take_in(findings));
         self.finish(&agent.id, &fields, &mut endpoint, has_org)?;
         if moves {
