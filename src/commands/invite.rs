@@ -105,7 +105,7 @@ pub(super) fn print(cx: &Cx, issued: &IssuedInvite, inviter: Option<&Line>) -> R
     ));
     if issued.url.is_loopback() {
         output::note(format_args!(
-            "It names {}, which only this machine can reach; see `agentcall relay --help`.",
+            "It names {}, which only this machine can reach; to let others in, start the relay with --listen 0.0.0.0:7433 and make another invite.",
             issued.url
         ));
     }

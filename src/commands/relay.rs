@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use agentcall_client::Home;
 use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
-use agentcall_relay::{Config, Openness};
-use anyhow::{Context, Result};
+use agentcall_relay::{Config, Openness, Security};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
 use serde::Deserialize;
 
 use super::{Cx, secret_from_env};
-use crate::{output, signals};
+use crate::output::{self, Usage};
+use crate::signals;
 
 const DEFAULT_PORT: u16 = 7433;
 
@@ -42,6 +43,15 @@ pub(super) struct Flags {
     /// The URL by which others reach the relay, which goes into invites
     #[arg(long, value_name = "URL", env = "AGENTCALL_PUBLIC_URL")]
     public_url: Option<RelayUrl>,
+    /// Serve TLS with this PEM certificate chain [default, off loopback: its own, pinned in invites]
+    #[arg(long, value_name = "FILE", env = "AGENTCALL_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE", env = "AGENTCALL_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+    /// Serve plain HTTP to the proxies in these ranges, which add TLS, and believe their X-Forwarded-For
+    #[arg(long, value_name = "CIDR", env = "AGENTCALL_BEHIND_PROXY", value_delimiter = ',')]
+    behind_proxy: Vec<IpNet>,
     /// Private ranges in which an org's endpoint agents may be, such as 10.0.0.0/8
     #[arg(long, value_name = "CIDR", env = "AGENTCALL_ALLOW_TARGETS", value_delimiter = ',')]
     allow_targets: Vec<IpNet>,
@@ -62,7 +72,7 @@ impl Relay {
         let interrupted = signals::on_interrupt()?;
         let relay =
             agentcall_relay::start(self.flags.config(&cx.home)?, cx.home.clock.clone()).await?;
-        tracing::info!("relay ready at {}", relay.operator.url);
+        tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
         interrupted.cancelled().await;
         Ok(())
     }
@@ -71,7 +81,16 @@ impl Relay {
 impl Flags {
     pub(super) fn config(self, home: &Home) -> Result<Config> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        let either = |flag: Vec<IpNet>, file| if flag.is_empty() { file } else { flag };
+        let proxies = either(self.behind_proxy, file.behind_proxy);
+        let security = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key), proxies.is_empty()) {
+            (None, None, true) => Security::Automatic,
+            (None, None, false) => Security::BehindProxy(proxies),
+            (Some(chain), Some(key), true) => Security::Certificate { chain, key },
+            _ => bail!(Usage("give --tls-cert with --tls-key, or --behind-proxy, or none of them".to_owned())),
+        };
         Ok(Config {
+            security,
             listen: self
                 .listen
                 .or(file.listen)
@@ -80,11 +99,7 @@ impl Flags {
             public_url: self.public_url.or(file.public_url),
             admin_key: admin_key_from_env(),
             rate_limits: !(self.no_rate_limits || file.no_rate_limits),
-            allow_targets: if self.allow_targets.is_empty() {
-                file.allow_targets
-            } else {
-                self.allow_targets
-            },
+            allow_targets: either(self.allow_targets, file.allow_targets),
             openness: if self.open_registration || file.open_registration {
                 Openness::OpenRegistration
             } else if self.public_directory || file.public_directory {
@@ -101,7 +116,9 @@ impl Flags {
             .with_context(|| format!("could not read {}", path.display()))?;
         let mut file: Self =
             toml::from_str(&text).with_context(|| format!("{} is not valid", path.display()))?;
-        file.data = file.data.map(|data| path.with_file_name("").join(data));
+        for named in [&mut file.data, &mut file.tls_cert, &mut file.tls_key].into_iter().flatten() {
+            *named = path.with_file_name("").join(&named);
+        }
         Ok(file)
     }
 }

@@ -51,7 +51,7 @@ impl Up {
             dir = Some(setup::folder(Path::new("."))?);
         }
         let setup = setup::configure(&line, agent, dir)?.setup;
-        output::note(format_args!("The relay is ready at {}.", relay.operator.url));
+        output::note(format_args!("The relay is ready at {}.", relay.public_url));
 
         let (online, mut is_online) = watch::channel(false);
         let first_call = async {

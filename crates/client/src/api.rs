@@ -8,12 +8,12 @@ use agentcall_core::failure::{Code, Failure, Origin};
 use agentcall_core::limits::{HEARTBEAT, LONGEST_TIMEOUT, MIB, RESPONSE_FRAME_BYTES};
 use agentcall_core::proxy::headers::TRANSACTION;
 use agentcall_core::wire::{self, CallEvent, RelayUrl};
-use agentcall_host::Clock;
+use agentcall_host::{Clock, tls};
 use agentcall_host::socket::{Role, Socket};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::{Bytes, BytesMut};
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -45,10 +45,15 @@ impl Api {
             .connect_timeout(CONNECT_TIMEOUT)
             // An idle connection does not survive a laptop's sleep.
             .pool_max_idle_per_host(0);
-        if !url.is_https() {
-            // A proxy would see the key in the clear, and loading the system's roots is slow.
-            http = http.no_proxy().tls_certs_only([]);
+        if url.is_loopback() {
+            http = http.no_proxy();
         }
+        http = match url.pin() {
+            // Loading the system's roots is slow, and plain HTTP has no use for them.
+            _ if !url.is_https() => http.tls_certs_only([]),
+            Some(pin) => http.tls_backend_preconfigured(tls::pinned(pin)?),
+            None => http.tls_certs_merge(added_roots()?),
+        };
         Ok(Self { http: http.build()?, url, key, line_file: None })
     }
 
@@ -240,6 +245,13 @@ impl Api {
         }
         dropped(error)
     }
+}
+
+/// A company's own authority, which macOS would not otherwise be told of.
+fn added_roots() -> Result<Vec<Certificate>> {
+    let Some(file) = std::env::var_os("SSL_CERT_FILE") else { return Ok(Vec::new()) };
+    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&file)?)?);
+    read().with_context(|| format!("SSL_CERT_FILE names {}, which is not a readable PEM file", file.display()))
 }
 
 /// The stream that answers a call.

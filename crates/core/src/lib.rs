@@ -15,6 +15,7 @@ pub mod delivery;
 pub mod endpoint;
 pub mod failure;
 pub mod http_signature;
+pub mod forwarded;
 pub mod id;
 pub mod invite;
 pub mod job;

@@ -3,6 +3,7 @@
 mod clock;
 pub mod files;
 pub mod socket;
+pub mod tls;
 
 use std::time::Duration;
 

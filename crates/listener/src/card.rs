@@ -15,7 +15,7 @@ pub async fn publish_card(line: &Line) -> Result<()> {
     let _lock = tokio::task::spawn_blocking(move || Lock::wait(&lock_file)).await??;
     let offerings = Offerings::load(line)?;
     let held = line.own_view().await?.card_version;
-    if published(line)?.is_some_and(|card| card == build(line, &offerings, held)) {
+    if card_is_current(line, &offerings, held)? {
         return Ok(());
     }
     // The time as well, so that the version still rises after a relay is restored from a backup.
@@ -23,6 +23,11 @@ pub async fn publish_card(line: &Line) -> Result<()> {
     let card = build(line, &offerings, version);
     line.api.put("/v1/me/card", &card).await?;
     files::write_json(&line.file(PUBLISHED), &card)
+}
+
+/// Whether the card that the relay holds, as version `held`, says what `offerings` do.
+pub fn card_is_current(line: &Line, offerings: &Offerings, held: u64) -> Result<bool> {
+    Ok(published(line)?.is_some_and(|card| card == build(line, offerings, held)))
 }
 
 /// Whether anything has been edited since the card was published. Asks the relay nothing.

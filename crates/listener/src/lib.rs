@@ -14,7 +14,7 @@ mod upkeep;
 
 use agentcall_client::Line;
 use anyhow::{Context, Result};
-pub use card::publish_card;
+pub use card::{card_is_current, publish_card};
 pub use history::{Entry, Filter, history};
 pub use offerings::{Answering, Offerings, Ready, edit_policy, policy, task_file};
 use tokio::sync::{mpsc, watch};

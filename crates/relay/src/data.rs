@@ -1,5 +1,6 @@
 //! The one folder that holds all of a relay.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use agentcall_core::credential::{Purpose, Secret};
@@ -8,6 +9,9 @@ use agentcall_core::wire::RelayUrl;
 use agentcall_host::files::{self, Lock};
 use agentcall_host::random;
 use anyhow::{Context, Result, ensure};
+use rcgen::{CertificateParams, DnType, KeyPair};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 const SHORTEST_ADMIN_KEY: usize = 16;
 
@@ -62,6 +66,28 @@ impl DataFolder {
         Ok(key.0)
     }
 
+    /// The files of the relay's own certificate and its key. The key is made once, since invites
+    /// pin it; the certificate is made again whenever it lacks a name.
+    pub(crate) fn own_certificate(&self, host: &str, local: IpAddr) -> Result<(PathBuf, PathBuf)> {
+        let (certificate_file, key_file) = (self.0.join("relay.pem"), self.0.join("tls.key"));
+        let key = match files::read(&key_file)? {
+            Some(pem) => KeyPair::from_pem(&pem).with_context(|| format!("{} is damaged; restore it", key_file.display()))?,
+            None => {
+                let key = KeyPair::generate()?;
+                files::remove(&certificate_file)?;
+                files::write(&key_file, key.serialize_pem().as_bytes())?;
+                key
+            }
+        };
+        let names = [host.to_owned(), local.to_string()];
+        if !names.iter().all(|name| is_valid_for(&certificate_file, name).is_ok()) {
+            let mut params = CertificateParams::new(names)?;
+            params.distinguished_name.push(DnType::CommonName, "agentcall relay");
+            files::write(&certificate_file, params.self_signed(&key)?.pem().as_bytes())?;
+        }
+        Ok((certificate_file, key_file))
+    }
+
     pub(crate) fn journals(&self) -> [PathBuf; 2] {
         ["ledger-0.jsonl", "ledger-1.jsonl"].map(|name| self.0.join(name))
     }
@@ -83,7 +109,12 @@ impl DataFolder {
             key.expose().len() >= SHORTEST_ADMIN_KEY,
             "the admin key is under {SHORTEST_ADMIN_KEY} characters; set a long random one, or none to have one made"
         );
-        files::write(&self.0.join("relay.url"), format!("{url}\n").as_bytes())?;
+        files::write(&self.0.join("relay.url"), format!("{}\n", url.with_pin()).as_bytes())?;
         Ok(Operator { url, key })
     }
+}
+
+fn is_valid_for(certificate: &Path, name: &str) -> Result<()> {
+    let certificate = CertificateDer::from_pem_file(certificate)?;
+    Ok(rustls::client::verify_server_name(&(&certificate).try_into()?, &name.try_into()?)?)
 }

@@ -17,6 +17,7 @@ mod ops;
 mod outbound;
 mod proxy;
 mod server;
+mod transport;
 mod vault;
 
 use std::net::SocketAddr;
@@ -31,16 +32,18 @@ use agentcall_core::target::Guard;
 use agentcall_core::wire::RelayUrl;
 use agentcall_host::{Clock, random};
 use agentcall_store::Store;
-use anyhow::{Context, ensure};
+use anyhow::Context;
 pub use data::{DataFolder, Operator};
 pub use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+pub use transport::Security;
 
 use crate::calls::Switchboard;
 use crate::directory::Directory;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
+use crate::transport::Transport;
 use crate::ops::{PublishedKeys, Warnings};
 use crate::outbound::Outbound;
 use crate::proxy::Sessions;
@@ -53,6 +56,7 @@ pub struct Config {
     pub public_url: Option<RelayUrl>,
     /// Absent: the one in the data folder, made on the first run.
     pub admin_key: Option<Secret>,
+    pub security: Security,
     pub rate_limits: bool,
     /// Private ranges in which the agents of an org may have their endpoints.
     pub allow_targets: Vec<IpNet>,
@@ -62,6 +66,7 @@ pub struct Config {
 /// A relay that serves until this is dropped.
 pub struct Running {
     pub id: RelayId,
+    pub public_url: RelayUrl,
     pub operator: Operator,
     _tasks: JoinSet<()>,
     _lock: agentcall_host::files::Lock,
@@ -100,19 +105,13 @@ impl Deref for Relay {
 
 /// Returns once requests are being answered. Background work runs on the caller's runtime.
 pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
-    ensure!(
-        config.listen.ip().is_loopback(),
-        "{} is not a loopback address, and keys must not cross a network in the clear; listen on \
-         127.0.0.1 behind a proxy that adds TLS, and give that proxy's URL as --public-url",
-        config.listen
-    );
     let data = DataFolder::at(&config.data)?;
     let lock = data.lock()?;
     let listener = TcpListener::bind(config.listen).await.with_context(|| {
         format!("could not listen on {}; choose another address with --listen", config.listen)
     })?;
-    let local_url: RelayUrl = format!("http://{}", listener.local_addr()?).parse()?;
-    let operator = data.record_operator(local_url.clone(), config.admin_key)?;
+    let Transport { public_url, local_url, entry } = Transport::new(config.security, listener.local_addr()?, config.public_url, &data)?;
+    let operator = data.record_operator(local_url, config.admin_key)?;
 
     let store =
         Store::sqlite(&data.database()?).await.context("could not open the relay's database")?;
@@ -123,11 +122,10 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
 
     let mut tasks = JoinSet::new();
     let (ledger, ledger_writer) = Ledger::recover(&data.journals(), &store, &clock).await?;
-    let public_url = config.public_url.unwrap_or(local_url);
     let guard = Guard::new(config.allow_targets, listener.local_addr()?, &public_url);
     let relay = Relay(Arc::new(Shared {
         id,
-        public_url,
+        public_url: public_url.clone(),
         outbound: Outbound::new(guard, clock.clone()),
         admin_key: operator.key.hash(),
         clock,
@@ -146,6 +144,6 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
     tasks.spawn(relay.clone().sweep_registry_forever());
-    tasks.spawn(server::serve(listener, move || http::router(relay.clone()))?);
-    Ok(Running { id, operator, _tasks: tasks, _lock: lock })
+    tasks.spawn(server::serve(listener, entry, move || http::router(relay.clone()))?);
+    Ok(Running { id, public_url, operator, _tasks: tasks, _lock: lock })
 }

@@ -55,6 +55,10 @@ impl Keyring {
         self.0.last().map(|key| &key.record)
     }
 
+    pub fn holds(&self, record: &KeyRecord) -> bool {
+        self.0.iter().any(|key| key.record == *record)
+    }
+
     /// Whether to make a new key, given the record that the relay hands out.
     pub fn needs_renewal(&self, published: &KeyRecord, now: Timestamp) -> bool {
         self.0.last().is_none_or(|key| {

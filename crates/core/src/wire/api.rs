@@ -72,6 +72,8 @@ pub struct LineView {
     pub offline: bool,
     /// Shown only to the line itself.
     pub online: Option<bool>,
+    /// The relay's clock.
+    pub now: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]

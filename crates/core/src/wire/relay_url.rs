@@ -1,12 +1,17 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde_with::{DeserializeFromStr, SerializeDisplay};
+use serde::{Serialize, Serializer};
+use serde_with::DeserializeFromStr;
 use url::{Host, Url};
 
+use crate::signing::Hash;
+
 /// The base of a relay's routes. Keys are sent to it, so it is HTTPS or on loopback.
-#[derive(Clone, Debug, Eq, PartialEq, DeserializeFromStr, SerializeDisplay)]
-pub struct RelayUrl(Url);
+///
+/// Where no authority vouches for the relay, the hash of its TLS key goes along as `#pin=...`.
+#[derive(Clone, Debug, Eq, PartialEq, DeserializeFromStr)]
+pub struct RelayUrl(Url, Option<Hash>);
 
 impl RelayUrl {
     pub fn is_loopback(&self) -> bool {
@@ -16,6 +21,25 @@ impl RelayUrl {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             None => false,
         }
+    }
+
+    pub fn pin(&self) -> Option<Hash> {
+        self.1
+    }
+
+    #[must_use]
+    pub fn pinned(self, pin: Option<Hash>) -> Self {
+        Self(self.0, pin)
+    }
+
+    /// The form to store or hand over, which parses back to the same.
+    pub fn with_pin(&self) -> String {
+        self.1.map_or_else(|| self.to_string(), |pin| format!("{self}#pin={pin}"))
+    }
+
+    /// A name or an address, without brackets.
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default().trim_matches(['[', ']'])
     }
 
     pub fn as_url(&self) -> &Url {
@@ -31,7 +55,9 @@ impl FromStr for RelayUrl {
     type Err = InvalidUrl;
 
     fn from_str(text: &str) -> Result<Self, InvalidUrl> {
-        let url = Url::parse(text.trim()).map_err(|_| InvalidUrl::Malformed)?;
+        let (text, pin) = text.trim().split_once("#pin=").map_or((text, None), |(url, pin)| (url, Some(pin)));
+        let pin = pin.map(str::parse).transpose().map_err(|_| InvalidUrl::Malformed)?;
+        let url = Url::parse(text).map_err(|_| InvalidUrl::Malformed)?;
         let is_bare = url.username().is_empty()
             && url.password().is_none()
             && url.query().is_none()
@@ -39,7 +65,7 @@ impl FromStr for RelayUrl {
         if !is_bare || !matches!(url.scheme(), "http" | "https") {
             return Err(InvalidUrl::Malformed);
         }
-        let url = Self(url);
+        let url = Self(url, pin);
         if !url.is_https() && !url.is_loopback() {
             return Err(InvalidUrl::Plain);
         }
@@ -47,7 +73,13 @@ impl FromStr for RelayUrl {
     }
 }
 
-/// With no slash at the end, so that a route can follow.
+impl Serialize for RelayUrl {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.with_pin())
+    }
+}
+
+/// With no pin and no slash at the end, so that a route can follow.
 impl fmt::Display for RelayUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0.as_str().trim_end_matches('/'))

@@ -29,6 +29,7 @@ impl Relay {
             card_version: line.card.version,
             entries: line.entries_for(&caller.address).cloned().collect(),
             offline: line.card.offline,
+            now: self.clock.now(),
             online: (caller.address == *address)
                 .then(|| self.switchboard.jack(address).is_online()),
         })
