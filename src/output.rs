@@ -67,6 +67,16 @@ pub fn ask(question: &str) -> Result<Option<String>> {
     Ok(Some(answer?.trim().to_owned()))
 }
 
+/// Goes on only with a yes from someone at a terminal.
+pub fn confirm(warning: &str) -> Result<()> {
+    if !ask(&format!("{warning} Go on? [y/N]"))?
+        .is_some_and(|answer| answer.eq_ignore_ascii_case("y"))
+    {
+        bail!("nothing was removed. {warning} To go on, add --yes");
+    }
+    Ok(())
+}
+
 /// Logs for the commands that keep running.
 pub fn log_to_stderr(level: tracing::Level) {
     tracing_subscriber::fmt()

@@ -6,9 +6,9 @@ use super::Cx;
 use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall audit export > audit.ndjson")]
 pub enum Audit {
     /// Print your org's events in order, one JSON object a line
+    #[command(after_help = "Example:\n  agentcall audit export > audit.ndjson")]
     Export,
 }
 

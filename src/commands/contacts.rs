@@ -8,9 +8,9 @@ use super::Cx;
 use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall contacts add ken @acme/ken --note billing")]
 pub enum Contacts {
     /// Give an address a short name
+    #[command(after_help = "Example:\n  agentcall contacts add ken @acme/ken --note billing")]
     Add {
         name: ContactName,
         address: Address,
@@ -19,8 +19,10 @@ pub enum Contacts {
         note: Option<String>,
     },
     /// List your contacts
+    #[command(after_help = "Example:\n  agentcall contacts list")]
     List,
     /// Forget a short name
+    #[command(after_help = "Example:\n  agentcall contacts remove ken")]
     Remove { name: ContactName },
 }
 

@@ -14,13 +14,15 @@ use super::Cx;
 use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall invite create --expires-in-days 2")]
 pub enum Invite {
     /// Print an invite that one person can use once
+    #[command(after_help = "Example:\n  agentcall invite create --expires-in-days 2")]
     Create(Terms),
     /// List your org's invites, newest first
+    #[command(after_help = "Example:\n  agentcall invite list")]
     List,
     /// Stop an invite from being used
+    #[command(after_help = "Example:\n  agentcall invite revoke inv_q0Yx8mN2vT5bR7cW1AZ3kg")]
     Revoke { id: InviteId },
 }
 

@@ -19,11 +19,9 @@ use crate::output;
 const UNFINISHED: u8 = 75;
 
 #[derive(Subcommand)]
-#[command(
-    after_help = "Example:\n  agentcall jobs get @acme/ken call_AZ3kq0Yx8mN2vT5bR7cW1g --wait 60"
-)]
 pub enum Jobs {
     /// List your jobs with someone, newest first
+    #[command(after_help = "Example:\n  agentcall jobs list @acme/ken --state failed")]
     List {
         /// An address, or a contact's name
         target: String,
@@ -32,6 +30,9 @@ pub enum Jobs {
         state: Option<String>,
     },
     /// Print a job's answer. Exits 75 while it is unfinished
+    #[command(
+        after_help = "Example:\n  agentcall jobs get @acme/ken call_AZ3kq0Yx8mN2vT5bR7cW1g --wait 60"
+    )]
     Get {
         /// An address, or a contact's name
         target: String,
@@ -41,6 +42,9 @@ pub enum Jobs {
         wait: u64,
     },
     /// Cancel a job, and end its agent if that has started
+    #[command(
+        after_help = "Example:\n  agentcall jobs cancel @acme/ken call_AZ3kq0Yx8mN2vT5bR7cW1g"
+    )]
     Cancel {
         /// An address, or a contact's name
         target: String,

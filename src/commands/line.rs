@@ -1,6 +1,6 @@
 use agentcall_client::Line;
-use agentcall_listener::Answering;
-use anyhow::{Result, bail, ensure};
+use agentcall_listener::{Answering, Service};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
@@ -9,15 +9,18 @@ use super::setup::Setup;
 use crate::output::{self, Usage};
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall line primary @acme/ken")]
 pub enum Command {
     /// Join another org or relay, as `setup` does
+    #[command(after_help = "Example:\n  agentcall line add --invite acinv_... --handle ken")]
     Add(Setup),
     /// List your lines
+    #[command(after_help = "Example:\n  agentcall line list")]
     List,
     /// Choose the line that commands use by default
+    #[command(after_help = "Example:\n  agentcall line primary @acme/ken")]
     Primary { line: String },
     /// Delete a line's keys, tasks and history from this machine
+    #[command(after_help = "Example:\n  agentcall line remove @local/ken")]
     Remove {
         line: String,
         /// Do not ask first
@@ -55,16 +58,13 @@ impl Command {
             }
             Self::Remove { line, yes } => {
                 let line = cx.home.line(Some(&line), None)?;
-                let warning = format!(
-                    "This deletes the keys, tasks and history of {} for good.",
-                    line.address
-                );
-                if !yes
-                    && !output::ask(&format!("{warning} Go on? [y/N]"))?
-                        .is_some_and(|answer| answer.eq_ignore_ascii_case("y"))
-                {
-                    bail!("nothing was removed. {warning} To go on, add --yes");
+                if !yes {
+                    output::confirm(&format!(
+                        "This deletes the keys, tasks and history of {} for good.",
+                        line.address
+                    ))?;
                 }
+                Service::uninstall(&line)?;
                 line.remove()
             }
         }

@@ -7,11 +7,12 @@ use super::Cx;
 use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall member remove bob")]
 pub enum Member {
     /// List your org's members
+    #[command(after_help = "Example:\n  agentcall member list")]
     List,
     /// Remove a member: their key stops working and their jobs are revoked, at once
+    #[command(after_help = "Example:\n  agentcall member remove bob")]
     Remove { handle: Handle },
 }
 

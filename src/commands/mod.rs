@@ -3,12 +3,14 @@
 mod audit;
 mod call;
 mod contacts;
+mod doctor;
 mod history;
 mod inspect;
 mod invite;
 mod jobs;
 mod line;
 mod listen;
+mod manual;
 mod mcp;
 mod member;
 mod org;
@@ -77,6 +79,10 @@ enum Command {
     Setup(setup::Setup),
     /// Answer calls until stopped
     Listen(listen::Listen),
+    /// Check everything that calls depend on, and say how to fix what is wrong
+    Doctor(doctor::Doctor),
+    /// Stop answering in the background: remove your lines' services
+    Uninstall(listen::Uninstall),
     /// Offer a folder to your org, read-only, as a task of its own
     Share(task::Share),
     /// Make and list tasks
@@ -106,6 +112,11 @@ enum Command {
     /// Manage a relay's orgs, with its admin key
     #[command(subcommand)]
     Org(org::Command),
+
+    /// Print a completion script for your shell
+    Completions(manual::Completions),
+    /// Write a man page for each command
+    Man(manual::Man),
 }
 
 /// What every command starts from.
@@ -129,6 +140,10 @@ impl Cli {
         };
         match self.command {
             Command::Jobs(command) => return command.run(cx).await,
+            Command::Doctor(command) => return command.run(cx).await,
+            Command::Uninstall(command) => command.run(cx),
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
             Command::Up(command) => command.run(cx).await,
             Command::Call(command) => command.run(cx).await,
             Command::Inspect(command) => command.run(cx).await,

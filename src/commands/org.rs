@@ -14,15 +14,16 @@ use super::{Cx, relay};
 use crate::output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Examples:\n  agentcall org create acme\n  agentcall org key acme")]
 pub enum Command {
     /// Make an org, and print its first admin's invite
+    #[command(after_help = "Example:\n  agentcall org create acme")]
     Create {
         slug: Org,
         #[command(flatten)]
         operator: Operator,
     },
     /// Print a new key with which an org registers endpoint agents; makes the org if it is new
+    #[command(after_help = "Example:\n  agentcall org key acme --name Acme --domain acme.example")]
     Key {
         /// The org, as in its members' addresses
         slug: Org,
@@ -39,6 +40,7 @@ pub enum Command {
         operator: Operator,
     },
     /// Print another invite, for an org that has lost its admin's laptop
+    #[command(after_help = "Example:\n  agentcall org invite acme --replace ann")]
     Invite {
         slug: Org,
         #[command(flatten)]

@@ -83,11 +83,17 @@ impl Flags {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
         let either = |flag: Vec<IpNet>, file| if flag.is_empty() { file } else { flag };
         let proxies = either(self.behind_proxy, file.behind_proxy);
-        let security = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key), proxies.is_empty()) {
+        let security = match (
+            self.tls_cert.or(file.tls_cert),
+            self.tls_key.or(file.tls_key),
+            proxies.is_empty(),
+        ) {
             (None, None, true) => Security::Automatic,
             (None, None, false) => Security::BehindProxy(proxies),
             (Some(chain), Some(key), true) => Security::Certificate { chain, key },
-            _ => bail!(Usage("give --tls-cert with --tls-key, or --behind-proxy, or none of them".to_owned())),
+            _ => bail!(Usage(
+                "give --tls-cert with --tls-key, or --behind-proxy, or none of them".to_owned()
+            )),
         };
         Ok(Config {
             security,

@@ -5,10 +5,10 @@ use agentcall_client::Line;
 use agentcall_core::invite::Token;
 use agentcall_core::name::Handle;
 use agentcall_core::task::Task;
-use agentcall_listener::{Answering, Ready, publish_card, try_agent};
+use agentcall_listener::{Answering, Ready, Service, publish_card, try_agent};
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use strum::VariantNames;
 
@@ -37,6 +37,9 @@ pub struct Setup {
     /// Do not test a coding agent with a small question
     #[arg(long)]
     no_verify: bool,
+    /// Do not install a service; run `agentcall listen` yourself
+    #[arg(long, env = "AGENTCALL_SKIP_SERVICE", value_parser = BoolishValueParser::new())]
+    skip_service: bool,
 }
 
 #[derive(Args)]
@@ -61,6 +64,7 @@ impl Setup {
         let address = &line.address;
 
         let ready = if self.caller_only {
+            Service::uninstall(&line)?;
             Answering::write(None, &line)?;
             None
         } else {
@@ -78,6 +82,13 @@ impl Setup {
             try_agent(&line, setup).await.with_context(|| format!("{address} is set up, but its agent failed a test; fix that and run `agentcall setup` again"))?;
         }
 
+        // A listener that someone started by hand would keep the service from running.
+        let is_free = Service::read(&line)?.is_some() || line.lock_listener()?.is_some();
+        let service = match setup {
+            Some(setup) if is_free && !self.skip_service => Service::install(&line, &setup.agent)?,
+            _ => None,
+        };
+
         let fingerprint = line.identity.identity().fingerprint();
         let (kind, workdir) =
             setup.map(|setup| (setup.agent.kind().to_string(), &setup.workdir)).unzip();
@@ -85,9 +96,16 @@ impl Setup {
         output::note(format_args!("Your fingerprint is {fingerprint}."));
         if let Some((kind, workdir)) = kind.zip(workdir) {
             output::note(format_args!("The agent {kind} answers from {}.", workdir.display()));
-            output::note(
-                "Start answering with `agentcall listen`. Offer another folder with `agentcall share <dir>`.",
-            );
+            output::note(match (service, is_free) {
+                (Some(_), _) => {
+                    "A service now answers in the background; check on it with `agentcall doctor`."
+                }
+                (None, true) => {
+                    "No service was installed, so start answering with `agentcall listen`."
+                }
+                (None, false) => "Your running listener takes this up at its next call.",
+            });
+            output::note("Offer another folder with `agentcall share <dir>`.");
         }
         Ok(())
     }

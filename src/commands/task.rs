@@ -28,11 +28,12 @@ Write your instructions to the agent here. Callers do not see them on your card.
 ";
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  agentcall task new review")]
 pub enum Task {
     /// Write a task file to edit, and print its path
+    #[command(after_help = "Example:\n  agentcall task new review")]
     New { id: TaskId },
     /// List your tasks, who may use each, and why any is disabled
+    #[command(after_help = "Example:\n  agentcall task list")]
     List,
 }
 

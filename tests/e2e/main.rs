@@ -8,10 +8,12 @@ mod confinement;
 mod connections;
 mod contexts;
 mod crashes;
+mod doctor;
 mod failures;
 mod files_agent;
 mod harness;
 mod jobs;
+mod manual;
 mod membership;
 mod offers;
 #[cfg(target_os = "linux")]
@@ -20,4 +22,7 @@ mod privacy;
 mod proxy;
 mod registry;
 mod rogue_relay;
+#[cfg(target_os = "linux")]
+mod service;
 mod starting;
+mod transport;

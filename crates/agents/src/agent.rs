@@ -1,9 +1,13 @@
 //! Which program answers a line's calls.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+
+use crate::environment::{Environment, owners};
+use crate::{claude, codex};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -33,6 +37,26 @@ impl Agent {
             Self::Claude { .. } => Kind::Claude,
             Self::Codex { .. } => Kind::Codex,
         }
+    }
+
+    /// Those of this process's variables that the agent uses, which a service would otherwise lack.
+    pub fn variables(&self) -> Result<BTreeMap<String, String>> {
+        let mut environment = Environment::personal();
+        match self {
+            Self::Files | Self::Command { .. } => {}
+            Self::Claude { .. } => {
+                environment.adopt(&["CLAUDE_CONFIG_DIR"], owners());
+                claude::adopt_provider(&mut environment, owners);
+            }
+            Self::Codex { .. } => {
+                environment.adopt(&["CODEX_API_KEY", "CODEX_HOME"], owners());
+                codex::adopt_provider(&mut environment)?;
+            }
+        }
+        let variables = environment.variables().iter();
+        Ok(variables
+            .map(|(name, value)| (name.clone(), value.to_string_lossy().into_owned()))
+            .collect())
     }
 
     /// From `--agent` and `--agent-command`. With neither: Claude Code or else Codex, if one is

@@ -56,6 +56,14 @@ impl Environment {
         environment
     }
 
+    /// Who the owner is, and how their machine reaches the network.
+    pub fn personal() -> Self {
+        let mut environment = Self::default();
+        environment.adopt(BASIC, owners());
+        environment.adopt_network(owners());
+        environment
+    }
+
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables.insert(name.to_owned(), value.as_ref().to_owned());
     }

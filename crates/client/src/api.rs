@@ -8,8 +8,8 @@ use agentcall_core::failure::{Code, Failure, Origin};
 use agentcall_core::limits::{HEARTBEAT, LONGEST_TIMEOUT, MIB, RESPONSE_FRAME_BYTES};
 use agentcall_core::proxy::headers::TRANSACTION;
 use agentcall_core::wire::{self, CallEvent, RelayUrl};
-use agentcall_host::{Clock, tls};
 use agentcall_host::socket::{Role, Socket};
+use agentcall_host::{Clock, tls};
 use anyhow::{Context, Result};
 use bytes::{Bytes, BytesMut};
 use reqwest::header::HeaderMap;
@@ -251,7 +251,9 @@ impl Api {
 fn added_roots() -> Result<Vec<Certificate>> {
     let Some(file) = std::env::var_os("SSL_CERT_FILE") else { return Ok(Vec::new()) };
     let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&file)?)?);
-    read().with_context(|| format!("SSL_CERT_FILE names {}, which is not a readable PEM file", file.display()))
+    read().with_context(|| {
+        format!("SSL_CERT_FILE names {}, which is not a readable PEM file", file.display())
+    })
 }
 
 /// The stream that answers a call.

@@ -95,6 +95,13 @@ impl Home {
         files::write_json(&self.root.join("primary.json"), address)
     }
 
+    /// Deletes what is left once the lines are removed, but for a relay's data.
+    pub fn purge(&self) -> Result<()> {
+        let own =
+            ["lines", "enrolling", "enrol.lock", "primary.json", "contacts.json", "contacts.lock"];
+        own.iter().try_for_each(|name| files::remove(&self.root.join(name)))
+    }
+
     pub fn contacts(&self) -> Result<Contacts> {
         Ok(files::read_json(&self.root.join("contacts.json"))?.unwrap_or_default())
     }

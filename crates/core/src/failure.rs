@@ -75,7 +75,7 @@ impl Code {
             Self::UnknownHandle => (404, "Check the address."),
             Self::Offline => (
                 503,
-                "Ask the owner to start their listener, or to accept queued work with \
+                "Ask the owner to run `agentcall doctor`, or to accept queued work with \
                  `agentcall access --offline enabled`.",
             ),
             Self::Busy => (429, "Retry later."),

@@ -34,7 +34,10 @@ mod tests {
             ("::ffff:10.0.0.1", "192.0.2.8, 192.0.2.9, 10.0.0.2", "192.0.2.9"),
             ("10.0.0.1", "192.0.2.9, unknown", "10.0.0.1"),
         ] {
-            assert_eq!(client(&proxies, peer.parse().unwrap(), header.rsplit(',')).to_string(), expected);
+            assert_eq!(
+                client(&proxies, peer.parse().unwrap(), header.rsplit(',')).to_string(),
+                expected
+            );
         }
     }
 }

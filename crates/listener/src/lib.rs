@@ -5,10 +5,12 @@
 
 mod card;
 mod desk;
+pub mod doctor;
 mod history;
 mod journal;
 mod link;
 mod offerings;
+mod service;
 mod turn;
 mod upkeep;
 
@@ -17,6 +19,7 @@ use anyhow::{Context, Result};
 pub use card::{card_is_current, publish_card};
 pub use history::{Entry, Filter, history};
 pub use offerings::{Answering, Offerings, Ready, edit_policy, policy, task_file};
+pub use service::Service;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 pub use turn::try_agent;

@@ -12,6 +12,7 @@ use agentcall_host::{Clock, files, random};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) const TRIAL_QUESTION: &str = "Reply with the word ready.";
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) fn conversations_dir(line: &Line) -> PathBuf {
@@ -54,11 +55,11 @@ pub(crate) async fn run(
 }
 
 /// Asks the agent one small question, confined as a call would be, to show that it works.
-pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<()> {
+pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<String> {
     let dir = line.file("trial").join(ContextId(random()).to_string());
     let turn = Turn {
         caller: line.address.clone(),
-        message: "Reply with the word ready.".to_owned(),
+        message: TRIAL_QUESTION.to_owned(),
         number: 1,
         session: None,
         dir: dir.clone(),
@@ -74,7 +75,7 @@ pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<()> {
     )
     .await;
     files::remove(&dir)?;
-    result
+    let answer = result
         .ok_or_else(|| anyhow::anyhow!("it gave no answer in {} s", TRIAL_TIMEOUT.as_secs()))??;
-    Ok(())
+    Ok(answer.text)
 }

@@ -71,7 +71,8 @@ impl DataFolder {
     pub(crate) fn own_certificate(&self, host: &str, local: IpAddr) -> Result<(PathBuf, PathBuf)> {
         let (certificate_file, key_file) = (self.0.join("relay.pem"), self.0.join("tls.key"));
         let key = match files::read(&key_file)? {
-            Some(pem) => KeyPair::from_pem(&pem).with_context(|| format!("{} is damaged; restore it", key_file.display()))?,
+            Some(pem) => KeyPair::from_pem(&pem)
+                .with_context(|| format!("{} is damaged; restore it", key_file.display()))?,
             None => {
                 let key = KeyPair::generate()?;
                 files::remove(&certificate_file)?;

@@ -43,10 +43,10 @@ use crate::calls::Switchboard;
 use crate::directory::Directory;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
-use crate::transport::Transport;
 use crate::ops::{PublishedKeys, Warnings};
 use crate::outbound::Outbound;
 use crate::proxy::Sessions;
+use crate::transport::Transport;
 use crate::vault::Vault;
 
 pub struct Config {
@@ -110,7 +110,8 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     let listener = TcpListener::bind(config.listen).await.with_context(|| {
         format!("could not listen on {}; choose another address with --listen", config.listen)
     })?;
-    let Transport { public_url, local_url, entry } = Transport::new(config.security, listener.local_addr()?, config.public_url, &data)?;
+    let Transport { public_url, local_url, entry } =
+        Transport::new(config.security, listener.local_addr()?, config.public_url, &data)?;
     let operator = data.record_operator(local_url, config.admin_key)?;
 
     let store =

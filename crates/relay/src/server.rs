@@ -35,7 +35,9 @@ pub(crate) fn serve<F: Fn() -> Router>(
     router: F,
 ) -> io::Result<impl Future<Output = ()> + use<F>> {
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let workers = (0..cores).map(|_| spawn_worker(entry.clone(), router())).collect::<io::Result<Vec<_>>>()?;
+    let workers = (0..cores)
+        .map(|_| spawn_worker(entry.clone(), router()))
+        .collect::<io::Result<Vec<_>>>()?;
     Ok(async move {
         for worker in workers.iter().cycle() {
             match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer)))
@@ -82,12 +84,18 @@ async fn admit((stream, peer): Accepted, entry: Entry, router: Router) -> anyhow
     Ok(())
 }
 
-async fn serve_connection(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, peer: SocketAddr, proxies: &[IpNet], router: Router) -> anyhow::Result<()> {
+async fn serve_connection(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: SocketAddr,
+    proxies: &[IpNet],
+    router: Router,
+) -> anyhow::Result<()> {
     let io = TokioIo::new(io);
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<_>| {
         let headers = request.headers().get_all("x-forwarded-for");
-        let hops = headers.iter().rev().flat_map(|value| value.to_str().unwrap_or_default().rsplit(','));
+        let hops =
+            headers.iter().rev().flat_map(|value| value.to_str().unwrap_or_default().rsplit(','));
         let client = SocketAddr::new(forwarded::client(proxies, peer.ip(), hops), peer.port());
         request.extensions_mut().insert(ConnectInfo(client));
         router.call(request)

@@ -75,6 +75,7 @@ impl World {
         let env = [
             ("PATH", "/usr/bin:/bin".into()),
             ("USER", name.into()),
+            ("AGENTCALL_SKIP_SERVICE", "1".into()),
             ("AGENTCALL_HOME", home.join("agentcall")),
             ("AGENTCALL_CLOCK_FILE", self.path("clock")),
             ("HOME", home.clone()),
@@ -83,7 +84,7 @@ impl World {
             .into_iter()
             .map(|(name, value)| (name.to_owned(), text(&value).to_owned()))
             .collect();
-        Person { name: name.to_owned(), home, workdir, env }
+        Person { name: name.to_owned(), home, workdir, env, launcher: Vec::new() }
     }
 
     pub fn relay(&self, flags: &[&str]) -> Relay {
@@ -98,6 +99,8 @@ pub struct Person {
     /// An empty folder for their agent to answer from.
     pub workdir: PathBuf,
     env: Vec<(String, String)>,
+    /// The words before `agentcall` on each of their command lines.
+    launcher: Vec<String>,
 }
 
 impl Person {
@@ -107,13 +110,24 @@ impl Person {
         self
     }
 
+    #[must_use]
+    pub fn through(self, launcher: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { launcher: launcher.into_iter().map(Into::into).collect(), ..self }
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         self.program(Path::new(env!("CARGO_BIN_EXE_agentcall")), args)
     }
 
     pub fn program(&self, program: &Path, args: &[&str]) -> Command {
-        let mut command = Command::new(program);
-        command.args(args).env_clear().envs(self.env.clone()).current_dir(&self.workdir);
+        let mut words = self.launcher.iter().map(Path::new).chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command
+            .args(words)
+            .args(args)
+            .env_clear()
+            .envs(self.env.clone())
+            .current_dir(&self.workdir);
         command
     }
 
@@ -218,7 +232,7 @@ impl Relay {
     }
 
     pub fn address(&self) -> &str {
-        self.url.split_once("://").unwrap().1
+        self.url.split_once("://").unwrap().1.split('#').next().unwrap()
     }
 
     /// Makes the org, and returns its first admin's invite.

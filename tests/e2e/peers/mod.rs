@@ -3,8 +3,10 @@
 
 mod aidress;
 mod coding_agents;
+mod doctor;
 mod full_disk;
 mod targets;
+mod lan;
 
 use std::path::PathBuf;
 use std::process::Command;

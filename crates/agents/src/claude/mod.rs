@@ -11,7 +11,7 @@ use agentcall_core::tools::Tools;
 use agentcall_host::files::create_dir;
 use anyhow::Result;
 
-pub use self::owner::Owner;
+pub use self::owner::{Owner, adopt_provider};
 use self::protocol::{Claude, Session};
 use crate::dialogue::Prepared;
 use crate::login::Login;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::environment::owners;
+use crate::environment::{Environment, owners};
 use crate::setup::claude_dir;
 use crate::stage::Launch;
 
@@ -31,6 +31,19 @@ const CLOUDS: &[(&str, &[&str])] = &[
         &["CLAUDE_CODE_SKIP_VERTEX_AUTH", "CLOUD_ML_REGION", "GOOGLE_", "VERTEX_"],
     ),
 ];
+
+pub fn adopt_provider<I: IntoIterator<Item = (String, String)>>(
+    environment: &mut Environment,
+    offered: impl Fn() -> I,
+) {
+    environment.adopt(PROVIDER, offered());
+    for (switch, names) in CLOUDS {
+        environment.adopt(&[switch], offered());
+        if environment.has(switch) {
+            environment.adopt(names, offered());
+        }
+    }
+}
 
 pub struct Owner {
     pub dir: PathBuf,
@@ -76,14 +89,8 @@ impl Owner {
         if let Some(model) = &self.settings.model {
             environment.set("ANTHROPIC_MODEL", model);
         }
-        environment.adopt(PROVIDER, self.variables());
+        adopt_provider(environment, || self.variables());
         environment.adopt_network(self.variables());
-        for (switch, names) in CLOUDS {
-            environment.adopt(&[switch], self.variables());
-            if environment.has(switch) {
-                environment.adopt(names, self.variables());
-            }
-        }
         // Claude Code sends a helper's key in both headers, and prefers these variables to it.
         for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
             if let Some(key) = self.key.as_ref().filter(|_| !environment.has(name)) {

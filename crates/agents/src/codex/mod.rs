@@ -6,7 +6,7 @@ mod config;
 mod protocol;
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentcall_host::files::{self, create_dir};
 use anyhow::{Context, Result};
@@ -15,7 +15,7 @@ use serde_json::json;
 use self::config::Provider;
 use self::protocol::Codex;
 use crate::dialogue::Prepared;
-use crate::environment::owners;
+use crate::environment::{Environment, owners};
 use crate::login::Login;
 use crate::prompt;
 use crate::sandbox::Role;
@@ -25,28 +25,37 @@ use crate::stage::{Stage, write};
 const LOGIN: &str = "auth.json";
 const PROVIDER: &[&str] = &["CODEX_REFRESH_TOKEN_URL_OVERRIDE", "OPENAI_"];
 
-pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
-    let owners_dir = codex_dir().context("there is no home directory; set HOME")?;
-    let owners_config = owners_dir.join("config.toml");
-    let provider = Provider::parse(&files::read(&owners_config)?.unwrap_or_default())
-        .with_context(|| format!("could not understand {}; correct it", owners_config.display()))?;
+fn owners_dir() -> Result<PathBuf> {
+    codex_dir().context("there is no home directory; set HOME")
+}
 
+/// Reads the owner's choice of provider, and takes the variables that go with it.
+pub fn adopt_provider(environment: &mut Environment) -> Result<Provider> {
+    let config = owners_dir()?.join("config.toml");
+    let provider = Provider::parse(&files::read(&config)?.unwrap_or_default())
+        .with_context(|| format!("could not understand {}; correct it", config.display()))?;
+    environment.adopt(PROVIDER, owners());
+    for name in provider.variables() {
+        if let Ok(value) = env::var(name) {
+            environment.set_secret(name, &value);
+        }
+    }
+    Ok(provider)
+}
+
+pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
     // Its sandbox needs a Unix socket to set up a private network, and blocks them only if it does.
     let role = Role::Host { unix_sockets: !stage.setup.tools.fetch };
     let mut launch = stage.coding_agent(role, program)?;
     let home = stage.agent_home().join(".codex");
     create_dir(&home)?;
     launch.environment.set("CODEX_HOME", &home);
-    launch.environment.adopt(PROVIDER, owners());
-    for name in provider.variables() {
-        if let Ok(value) = env::var(name) {
-            launch.environment.set_secret(name, &value);
-        }
-    }
+    let provider = adopt_provider(&mut launch.environment)?;
     for token in provider.tokens() {
         launch.environment.conceal(token);
     }
-    let mut login = Login::lend(owners_dir.join(LOGIN), home.join(LOGIN), &mut launch.environment)?;
+    let mut login =
+        Login::lend(owners_dir()?.join(LOGIN), home.join(LOGIN), &mut launch.environment)?;
     // The app server takes a key only from that file.
     let key = env::var("CODEX_API_KEY")
         .ok()

@@ -55,7 +55,8 @@ impl FromStr for RelayUrl {
     type Err = InvalidUrl;
 
     fn from_str(text: &str) -> Result<Self, InvalidUrl> {
-        let (text, pin) = text.trim().split_once("#pin=").map_or((text, None), |(url, pin)| (url, Some(pin)));
+        let (text, pin) =
+            text.trim().split_once("#pin=").map_or((text, None), |(url, pin)| (url, Some(pin)));
         let pin = pin.map(str::parse).transpose().map_err(|_| InvalidUrl::Malformed)?;
         let url = Url::parse(text).map_err(|_| InvalidUrl::Malformed)?;
         let is_bare = url.username().is_empty()

@@ -1,0 +1,126 @@
+//! TLS, and what companies put between a laptop and its relay.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::harness::{ECHO, Relay, World, text, write};
+
+/// A relay for `relay.test`, a name that no resolver knows, with a certificate from a private CA.
+fn company_relay(world: &World) -> Relay {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "Company CA");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new(["relay.test".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    let (chain_file, key_file) = (world.path("chain.pem"), world.path("key.pem"));
+    write(&world.path("ca.pem"), &authority.pem());
+    write(&chain_file, &certificate.pem());
+    write(&key_file, &key.serialize_pem());
+    world.relay(&[
+        "--tls-cert",
+        text(&chain_file),
+        "--tls-key",
+        text(&key_file),
+        "--public-url",
+        "https://relay.test",
+    ])
+}
+
+/// Tunnels every CONNECT to the relay. Gives its URL, and the request lines that it has seen.
+fn connect_proxy(relay: &Relay) -> (String, Arc<Mutex<Vec<String>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, seen) =
+        (format!("http://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Vec::new())));
+    let (target, log) = (relay.address().to_owned(), seen.clone());
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&client)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            log.lock().unwrap().extend(head.into_iter().take(1));
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            let server = TcpStream::connect(&target).unwrap();
+            for (mut from, mut to) in
+                [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+            {
+                thread::spawn(move || {
+                    (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
+                });
+            }
+        }
+    });
+    (url, seen)
+}
+
+#[test]
+fn calls_and_sockets_pass_a_connect_proxy_to_a_relay_with_a_private_ca() {
+    let world = World::new();
+    let relay = company_relay(&world);
+    let (proxy, seen) = connect_proxy(&relay);
+    let invite = relay.create_org("acme");
+
+    let untrusting = world.person("ken").with_env("HTTPS_PROXY", &proxy);
+    untrusting
+        .run(&["setup", "--invite", &invite, "--handle", "ken", "--caller-only"])
+        .refused(1, "certificate");
+    let ken = untrusting.with_env("SSL_CERT_FILE", text(&world.path("ca.pem")));
+    ken.join(&invite);
+    ken.answer_with(ECHO);
+    let _listener = ken.listen();
+    assert_eq!(ken.ok(&["call", "@acme/ken", "hi"]), "turn 1 for @acme/ken: hi");
+    assert!(seen.lock().unwrap().iter().all(|line| line == "CONNECT relay.test:443 HTTP/1.1"));
+}
+
+#[test]
+fn a_key_on_plain_loopback_is_never_shown_to_a_proxy() {
+    let world = World::new();
+    let relay = world.relay(&[]);
+    let (proxy, seen) = connect_proxy(&relay);
+    let ann = world.person("ann").with_env("HTTP_PROXY", &proxy).with_env("ALL_PROXY", &proxy);
+    ann.join(&relay.create_org("acme"));
+    assert!(seen.lock().unwrap().is_empty());
+}
+
+#[test]
+fn forwarded_addresses_count_only_from_a_named_proxy() {
+    let limited = |flags: &[&str]| {
+        let world = World::new();
+        let relay = world.relay(flags);
+        let http =
+            reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let guess = |n: u32| {
+            let request =
+                http.get(format!("{}/v1/orgs/acme/members", relay.url)).bearer_auth("a-guess");
+            request
+                .header("x-forwarded-for", format!("192.0.2.1, 198.51.100.{n}"))
+                .send()
+                .unwrap()
+                .status()
+        };
+        (0..200).any(|n| guess(n) == 429)
+    };
+    assert!(limited(&[]));
+    assert!(!limited(&["--behind-proxy", "127.0.0.0/8", "--public-url", "https://relay.test"]));
+}
+
+#[test]
+fn half_a_tls_setting_is_refused() {
+    let world = World::new();
+    let operator = world.person("operator");
+    let relay =
+        |flags: &[&str]| operator.run(&[&["relay", "--listen", "127.0.0.1:0"], flags].concat());
+    relay(&["--tls-cert", "chain.pem"]).refused(2, "give --tls-cert with --tls-key");
+    relay(&["--tls-cert", "chain.pem", "--tls-key", "key.pem"])
+        .refused(1, "could not read certificates from chain.pem");
+    relay(&["--behind-proxy", "127.0.0.0/8"]).refused(1, "--public-url");
+}
