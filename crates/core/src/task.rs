@@ -88,7 +88,9 @@ impl Task {
         }
         let file = file.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let (front, instructions) = split(&file)?;
-        let fields: Option<BTreeMap<String, Spanned<Value>>> = serde_saphyr::from_str(front)
+        // Text copied from a page brings these, and YAML does not take them for spaces.
+        let front = front.replace('\u{a0}', " ");
+        let fields: Option<BTreeMap<String, Spanned<Value>>> = serde_saphyr::from_str(&front)
             .map_err(|error| {
                 let line = error.location().map_or(1, |at| at.line());
                 let cause = error.without_snippet();
@@ -118,6 +120,10 @@ impl Task {
     ) -> Result<(), String> {
         let listing = &mut self.listing;
         match key {
+            // YAML reads a bare `~` as nothing, and the line's folder is not what was meant.
+            "workdir" if value.is_null() => {
+                return Err("names no folder; give one, or remove the key".to_owned());
+            }
             _ if value.is_null() && KEYS.iter().any(|(known, _)| *known == key) => {}
             "description" => listing.description = text(value, DESCRIPTION_CHARS)?,
             "name" => listing.name = Some(text(value, ITEM_CHARS)?),
@@ -263,6 +269,7 @@ mod tests {
             format!("\n\n{CLEAN}\n\n"),
             CLEAN.replace('\n', "\r\n"),
             CLEAN.replace('\n', "  \n"),
+            CLEAN.replace(": ", ":\u{a0}"),
             CLEAN.replace("Reviews a change", ">\n  Reviews\n  a change"),
             CLEAN.replace("[read, write]", "read, write"),
             CLEAN.replace("[read, write]", "Read Write"),
@@ -284,6 +291,7 @@ mod tests {
             (CLEAN.replace("tools", "tool"), 3, "did you mean `tools`"),
             (CLEAN.replace("timeout_s", "Timeout"), 4, "did you mean `timeout_s`"),
             (CLEAN.replace("timeout_s", "working_directory"), 4, "did you mean `workdir`"),
+            (CLEAN.replace("timeout_s: 60", "workdir: ~"), 4, "names no folder"),
             (CLEAN.replace("write", "bash"), 3, "use read, write, exec or fetch"),
             (CLEAN.replace("60", "3601"), 4, "from 1 to 3600"),
             (CLEAN.replace("timeout_s: 60", "tools: read"), 4, "duplicate"),

@@ -5,8 +5,8 @@ mod aidress;
 mod coding_agents;
 mod doctor;
 mod full_disk;
-mod targets;
 mod lan;
+mod targets;
 
 use std::path::PathBuf;
 use std::process::Command;
