@@ -10,6 +10,10 @@ use clap::Parser;
 
 use crate::commands::Cli;
 
+/// A proxied call makes many small allocations, on which this spends less than the system's does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if let Some(exit) = agentcall_agents::helper_main() {
         return exit;
