@@ -91,14 +91,18 @@ impl<C: Connection> Db<C> {
         Ok(self.rows(query.bind(call_ref.0.to_vec())).await?.pop())
     }
 
+    /// Among the latest calls of `caller`, so that finding none does not scan its whole history.
     pub async fn newest_unreviewed(
         &mut self,
         caller: &AgentId,
         callee: &AgentId,
     ) -> Result<Option<Row>> {
         let query = select!(
-            "caller = $1 AND callee = $2 AND review IN ('optional', 'owed', 'missed')
-             ORDER BY ledger.id DESC LIMIT 1"
+            "ledger.id = (
+                 SELECT id FROM (SELECT id, callee, review FROM ledger WHERE caller = $1
+                                 ORDER BY id DESC LIMIT 10000) AS recent
+                 WHERE callee = $2 AND review IN ('optional', 'owed', 'missed')
+                 ORDER BY id DESC LIMIT 1)"
         );
         Ok(self.rows(query.bind(caller.as_str()).bind(callee.as_str())).await?.pop())
     }
