@@ -11,6 +11,8 @@ use agentcall_core::terminal;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use tabwriter::TabWriter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// A mistake in how the command was typed.
 #[derive(Debug)]
@@ -79,11 +81,9 @@ pub fn confirm(warning: &str) -> Result<()> {
 
 /// Logs for the commands that keep running.
 pub fn log_to_stderr(level: tracing::Level) {
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(level)
-        .with_target(false)
-        .init();
+    // Libraries are left out: they log session ids and whatever a client sent.
+    let own = Targets::new().with_target("agentcall", level);
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).finish().with(own).init();
 }
 
 /// Prints an error, and gives the exit status that goes with it.

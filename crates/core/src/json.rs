@@ -95,6 +95,17 @@ pub fn is_object(json: &RawValue) -> bool {
     json.get().starts_with('{')
 }
 
+/// About how many values a tree of this JSON would have, without building it.
+pub fn count_values(json: &[u8]) -> usize {
+    let (mut in_text, mut escaped) = (false, false);
+    let opens_value = |byte: &&u8| {
+        in_text ^= **byte == b'"' && !escaped;
+        escaped = **byte == b'\\' && !escaped;
+        !in_text && matches!(byte, b',' | b'[' | b'{')
+    };
+    json.iter().filter(opens_value).count()
+}
+
 pub fn is_json(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }

@@ -76,6 +76,8 @@ impl<'a> Tally<'a> {
         end: End,
     ) {
         use Outcome::*;
+        // Otherwise anyone could sink the figures with no key, and an agent could lift its own.
+        let Some(caller) = caller.filter(|caller| *caller != callee) else { return };
         let success = match end.outcome {
             Completed => true,
             Failed | Unreachable | Timeout | DeliveryFailed | IndeterminateExecution => false,
@@ -85,10 +87,8 @@ impl<'a> Tally<'a> {
         let count = self.calls.entry((callee, day(at), band(end.duration_ms))).or_default();
         count.calls += 1;
         count.successes += u64::from(success);
-        if let Some(caller) = caller {
-            let last = self.callers.entry((callee, caller)).or_default();
-            *last = at.max(*last);
-        }
+        let last = self.callers.entry((callee, caller)).or_default();
+        *last = at.max(*last);
     }
 }
 

@@ -142,6 +142,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         vault: Vault::new(data.vault_key()?),
         warnings: Warnings::default(),
     }));
+    relay.resettle_visibility().await?;
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
     tasks.spawn(relay.clone().sweep_registry_forever());

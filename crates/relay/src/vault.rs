@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use agentcall_core::agent::{Agent, AgentId};
 use agentcall_core::name::excerpt;
+use agentcall_core::proxy::headers::may_forward;
 use agentcall_host::random;
 use axum::http::{HeaderName, HeaderValue};
 use base64::Engine;
@@ -43,7 +44,7 @@ impl Vault {
         if let Some((name, _)) = headers.iter().find(|(name, value)| header(name, value).is_none())
         {
             return Err(Error::Invalid(format!(
-                "upstream_headers has {:?}, whose name or value cannot be sent as a header",
+                "upstream_headers has {:?}, which the relay sets itself or cannot send as a header",
                 excerpt(name)
             )));
         }
@@ -66,7 +67,8 @@ impl Vault {
 fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
     let mut value = HeaderValue::from_str(value).ok()?;
     value.set_sensitive(true);
-    Some((name.parse().ok()?, value))
+    // One that frames the request could run it into the next caller's, on a pooled connection.
+    Some((name.parse().ok().filter(may_forward)?, value))
 }
 
 impl Relay {

@@ -1,6 +1,7 @@
 //! Calls to endpoint agents, against targets that each test scripts.
 
 mod a2a;
+mod boundaries;
 mod faults;
 mod headers;
 mod ledger;

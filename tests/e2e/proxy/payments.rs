@@ -245,3 +245,39 @@ fn a_paid_mcp_tool_is_recorded_though_it_uses_no_headers() {
         [json!(["payment_required", "quoted", "10000"]), json!(["completed", "settled", "10000"])]
     );
 }
+
+#[test]
+fn a_paid_mcp_tool_that_answers_in_events_is_recorded_through_a_wallet() {
+    let rig = Rig::new();
+    let target = Target::new(|_, out| {
+        let answer =
+            json!({"id": 1, "result": {"_meta": {"x402/payment-response": {"success": true}}}});
+        respond(out, 200, &[("content-type", "text/event-stream")], format!("data: {answer}\n\n"))
+    });
+    rig.list("tool", &target.url, json!({"message_protocol": "mcp"}));
+    let params = json!({"_meta": {"x402/payment": {"accepted": terms()}}});
+    let paid = rig.caller.post(
+        "/pay/tool",
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}),
+    );
+    assert_eq!(rig.row(&paid.has_status(200).headers)["payment"]["outcome"], "settled");
+}
+
+#[test]
+fn a_wallet_sends_what_the_call_sent_and_an_unpaid_use_of_its_ref_is_not_reviewable() {
+    let rig = Rig::new();
+    let target = Target::new(|seen, out| match seen.line.contains("free") {
+        true => respond(out, 200, &[], "{}"),
+        false => seller(seen, out),
+    });
+    rig.list("shop", &target.url, json!({"http_methods": ["GET", "POST"]}));
+    let url = pay_via(&rig, "shop");
+
+    let unpaid = Answer::to(rig.anyone.request(Method::POST, &url).json("free")).has_status(200);
+    assert_eq!(
+        (&*target.last().line, &rig.row(&unpaid.headers)["review"]["state"]),
+        ("GET /?text=free", &json!("barred"))
+    );
+    pay(&rig, &url).has_status(200);
+    assert_eq!(target.last().line, "GET /?q=1");
+}

@@ -39,9 +39,18 @@ const KEYS: [(&str, Content); 4] = [
 const FILE_KEYS: [(&str, Content); 2] = [("bytes", Content::Bytes), ("uri", Content::Link)];
 
 impl<'a> Part<'a> {
-    pub fn data(value: &'a RawValue) -> Self {
-        let media_type = Some(Node::Text("application/json"));
-        Self { content: Content::Data, value, media_type, filename: None, rest: Object::default() }
+    /// Text if it is a string, and otherwise data.
+    pub fn holding(value: &'a RawValue) -> Self {
+        let (content, media_type) = match value.get().starts_with('"') {
+            true => (Content::Text, "text/plain"),
+            false => (Content::Data, "application/json"),
+        };
+        let media_type = Some(Node::Text(media_type));
+        Self { content, value, media_type, filename: None, rest: Object::default() }
+    }
+
+    pub fn filename(&self) -> Option<Cow<'a, str>> {
+        self.filename.as_ref()?.text()
     }
 
     pub(super) fn parse(node: Node<'a>) -> Result<Self, Unfit> {

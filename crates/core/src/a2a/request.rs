@@ -71,7 +71,13 @@ impl<'a> Request<'a> {
     /// What the Aidress clients make of a payload.
     pub fn wrapping(payload: &'a RawValue) -> Self {
         let (params, message) = Default::default();
-        Self { method: Method::Send, parts: vec![Part::data(payload)], id: None, params, message }
+        Self {
+            method: Method::Send,
+            parts: vec![Part::holding(payload)],
+            id: None,
+            params,
+            message,
+        }
     }
 
     pub fn parse(json: &'a RawValue) -> Result<Self, Unfit> {

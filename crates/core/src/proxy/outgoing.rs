@@ -83,6 +83,7 @@ impl Outgoing {
     pub fn for_wallet(
         target: &Endpoint,
         request: &http::Request<Bytes>,
+        quoted: Option<HttpMethod>,
         fresh_id: &str,
     ) -> Result<Self, Withheld> {
         let body = request.body();
@@ -90,8 +91,8 @@ impl Outgoing {
         let needs_json = target.a2a.is_some() || target.message_protocol == Protocol::Mcp;
         let mut outgoing = match payload {
             Some(payload) if target.message_protocol == Protocol::A2a && !is_a2a_send(payload) => {
-                let method =
-                    Some(HttpMethod::Post).filter(|post| target.http_methods.contains(post));
+                let post = Some(HttpMethod::Post).filter(|post| target.http_methods.contains(post));
+                let method = quoted.or(post);
                 Self::for_a2a(
                     target,
                     a2a::Request::wrapping(payload),
@@ -101,7 +102,7 @@ impl Outgoing {
                 )?
             }
             Some(payload) if target.message_protocol != Protocol::Raw => {
-                Self::for_call(target, payload, None, fresh_id)?
+                Self::for_call(target, payload, quoted, fresh_id)?
             }
             None if needs_json => {
                 return Err(

@@ -26,6 +26,9 @@ pub(super) fn outgoing(
     let part = request.parts.iter().find(is_accepted).ok_or_else(|| {
         Unfit(format!("no part has a type that this agent accepts: {}", accepted.join(", ")))
     })?;
+    if method.is_some_and(|method| !target.http_methods.contains(&method)) {
+        return Err(Unfit::new("`method` is not one of this agent's http_methods; leave it out"));
+    }
     match method.or(target.http_methods.first().copied()) {
         Some(HttpMethod::Get) => query(part).map(Outgoing::get),
         _ => {

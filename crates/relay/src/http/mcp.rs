@@ -4,7 +4,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentcall_core::failure::Failure;
+use agentcall_core::json;
+use agentcall_core::limits::MIB;
 use agentcall_core::proxy::REQUEST_BYTES;
+use agentcall_core::proxy::headers::MCP_SESSION;
 use agentcall_core::wire::RelayUrl;
 use agentcall_mcp::{Gateway, Reply, Server};
 use axum::Router;
@@ -22,9 +26,14 @@ use super::body;
 use super::credentials::{ORG_KEY, bearer};
 use super::extract::Client;
 use crate::Relay;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const SESSION_IDLES: Duration = Duration::from_mins(30);
+/// The largest body, and how many sessions may be open when a request names none.
+const FOR_KEYS: (usize, usize) = (REQUEST_BYTES, 10_000);
+const FOR_STRANGERS: (usize, usize) = (MIB, 1_000);
+/// The tools' library builds a tree of each request, at some 200 bytes a value.
+const MOST_VALUES: usize = 100_000;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// Shared by every thread, since a client's next request may come on another connection.
@@ -45,11 +54,27 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
     let service = StreamableHttpService::new(server, sessions, config(&relay.public_url));
     let serve = async move |request: Request| -> Result<_> {
         let (parts, body) = request.into_parts();
-        // A tool's own request is metered as any other is. This bounds the sessions opened.
-        if !parts.headers.contains_key("mcp-session-id") {
-            relay.meter(&relay.key_holder(&parts), Client::of(&parts).0)?;
+        let (holder, open) = (relay.key_holder(&parts), &relay.mcp_sessions.0.sessions);
+        let named = parts.headers.get(MCP_SESSION).and_then(|id| id.to_str().ok());
+        let open = open.read().await;
+        let (is_open, count) = (named.is_some_and(|id| open.contains_key(id)), open.len());
+        drop(open);
+        // A tool's own request is metered as any other is.
+        if !is_open {
+            relay.meter(&holder, Client::of(&parts).0)?;
         }
-        let body = body::read(body, REQUEST_BYTES, &relay.clock).await?;
+        let (bytes, sessions) = if holder.is_anonymous() { FOR_STRANGERS } else { FOR_KEYS };
+        if named.is_none() && count >= sessions {
+            return Err(
+                Failure::rate_limited("too many MCP sessions are open", SESSION_IDLES).into()
+            );
+        }
+        let body = body::read(body, bytes, &relay.clock).await?;
+        if json::count_values(&body) > MOST_VALUES {
+            let detail =
+                format!("the request holds over {MOST_VALUES} JSON values; send it to /call");
+            return Err(Error::Unreadable { status: 413, detail });
+        }
         Ok(service.handle(Request::from_parts(parts, Body::from(body))).await)
     };
     Router::new().route("/mcp-http/mcp", any(serve))

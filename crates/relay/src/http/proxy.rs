@@ -3,6 +3,7 @@ use agentcall_core::ledger::Transaction;
 use agentcall_core::proxy::{MESSAGE_BYTES, REQUEST_BYTES};
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +18,7 @@ use crate::proxy::Answer;
 pub(super) fn routes() -> Router<Relay> {
     Router::new()
         .route("/call", post(call))
-        .route("/pay/{agent_id}", get(pay).post(pay))
+        .route("/pay/{agent_id}", get(pay).post(pay).head(async || StatusCode::METHOD_NOT_ALLOWED))
         .route("/transactions", get(transactions))
         .route("/transactions/{id}", get(transaction))
         .route("/org/payments", get(payments))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentcall_core::access::{Openness, Principal, Rejected, Requester};
 use agentcall_core::agent::{Agent, AgentId, Profile};
 use agentcall_core::audit::Action;
-use agentcall_core::endpoint::Endpoint;
+use agentcall_core::endpoint::{Endpoint, Visibility};
 use agentcall_core::name::excerpt;
 use agentcall_core::org::Naming;
 use agentcall_core::registry::{
@@ -202,6 +202,14 @@ impl Relay {
         if new.third_party != old.third_party {
             return Err(takes_an_org_key("changes to third_party"));
         }
+        // An outsider's key must not aim the org's reach, nor any agent's share the org's credential.
+        if old.third_party && new.url != old.url {
+            return Err(takes_an_org_key("changes to a third party's endpoint_url"));
+        }
+        let is_widened = (old.visibility, new.visibility) == (Visibility::Org, Visibility::Public);
+        if agent.org.is_some() && is_widened {
+            return Err(takes_an_org_key("changes that make an org's agent public"));
+        }
         if old.public_key.is_some() && new.public_key != old.public_key && !requester.signed {
             return Err(Error::Forbidden(
                 "a public_key is replaced by a request signed with it, or with the org's key"
@@ -224,6 +232,26 @@ impl Relay {
             findings.interface = found.card.interface_at(url);
         }
         Ok(findings)
+    }
+
+    /// At start-up, since the relay may now be open to strangers that it was closed to.
+    pub(crate) async fn resettle_visibility(&self) -> Result<()> {
+        if self.openness == Openness::Closed {
+            return Ok(());
+        }
+        let mut change = self.change().await?;
+        for agent in change.tx.agents().await? {
+            let Some(held) = agent.endpoint().filter(|held| held.at_private_address) else {
+                continue;
+            };
+            let mut endpoint = Endpoint::clone(held);
+            endpoint.settle_visibility(true);
+            if endpoint.visibility != held.visibility {
+                let hidden = Agent { profile: Profile::Endpoint(Arc::new(endpoint)), ..agent };
+                change.record(Principal::Operator.name(), Action::AgentUpdated, hidden).await?;
+            }
+        }
+        change.commit().await
     }
 
     /// The parts of a profile that depend on this relay.

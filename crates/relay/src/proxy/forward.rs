@@ -187,6 +187,10 @@ impl Relay {
 
     fn review_of(&self, passage: &Passage, outcome: Outcome) -> (Review, Option<Terms>) {
         let Some(caller) = &passage.caller else { return (Review::Barred, None) };
+        // The seller knows a call_ref too, and must not choose which call its caller reviews.
+        if passage.call_ref.is_some() && passage.outgoing.payment.is_none() {
+            return (Review::Barred, None);
+        }
         let terms = self.review_terms(caller, &passage.target.agent, passage.stamp.at);
         if outcome == Outcome::PaymentRequired {
             (Review::Barred, Some(terms.waived(Waiver::Unpaid)))
@@ -215,7 +219,7 @@ impl Passage {
             request_bytes: self.outgoing.body.len(),
             review: Review::Barred,
             score: None,
-            payment: self.outgoing.payment.take(),
+            payment: self.outgoing.payment.clone(),
             end: None,
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use agentcall_core::access::{Principal, Requester};
 use agentcall_core::agent::Agent;
+use agentcall_core::endpoint::{HttpMethod, Protocol};
 use agentcall_core::id::TransactionId;
 use agentcall_core::ledger::{Outcome, Row};
 use agentcall_core::proxy::payment::CALL_REF_LIFETIME;
@@ -21,6 +22,8 @@ pub(crate) struct Payer {
     caller: Option<Arc<Agent>>,
     target: Target,
     call_ref: Option<TransactionId>,
+    /// The HTTP method of the call that was quoted.
+    method: Option<HttpMethod>,
 }
 
 impl Relay {
@@ -32,10 +35,11 @@ impl Relay {
         call_ref: Option<&str>,
     ) -> Result<Payer> {
         if let Some(call_ref) = call_ref {
-            let (call_ref, caller) = self.asked_to_pay(call_ref, agent_id).await?;
+            let (quoted, caller) = self.asked_to_pay(call_ref, agent_id).await?;
             let lent = Principal::Agent(caller.clone()).into();
             let target = Target::new(self.visible_agent(&lent, agent_id)?)?;
-            return Ok(Payer { caller: Some(caller), target, call_ref: Some(call_ref) });
+            let method = (quoted.method.as_deref() == Some("GET")).then_some(HttpMethod::Get);
+            return Ok(Payer { caller: Some(caller), target, call_ref: Some(quoted.id), method });
         }
         let target = Target::new(self.visible_agent(requester, agent_id)?)?;
         if requester.agent().is_none() && target.endpoint.settlement_rails.is_empty() {
@@ -44,35 +48,25 @@ impl Relay {
                  that a 402 gives"
             )));
         }
-        Ok(Payer { caller: requester.agent().cloned(), target, call_ref: None })
+        Ok(Payer { caller: requester.agent().cloned(), target, call_ref: None, method: None })
     }
 
     pub(crate) async fn pay(&self, payer: Payer, request: Request<Bytes>) -> Result<Answer> {
-        let Payer { caller, target, call_ref } = payer;
+        let Payer { caller, target, call_ref, method } = payer;
         let stamp = self.stamp();
-        let outgoing = match Outgoing::for_wallet(&target.endpoint, &request, &stamp.text) {
+        let outgoing = match Outgoing::for_wallet(&target.endpoint, &request, method, &stamp.text) {
             Ok(outgoing) => outgoing,
             Err(withheld) => return withheld.try_into(),
         };
         let named = headers::prefixed_in(request.headers());
-        let passage = Passage {
-            stamp,
-            caller,
-            target,
-            outgoing,
-            named,
-            call_ref,
-            streams: true,
-            reminds: false,
-        };
+        // An MCP tool's terms and receipt are inside its answer, which must be read to record them.
+        let streams = target.endpoint.message_protocol != Protocol::Mcp;
+        let passage =
+            Passage { stamp, caller, target, outgoing, named, call_ref, streams, reminds: false };
         Ok(self.forward(passage, request.headers()).await?.bare())
     }
 
-    async fn asked_to_pay(
-        &self,
-        call_ref: &str,
-        callee: &str,
-    ) -> Result<(TransactionId, Arc<Agent>)> {
+    async fn asked_to_pay(&self, call_ref: &str, callee: &str) -> Result<(Row, Arc<Agent>)> {
         let unknown = || {
             Error::NotFound(
                 "call_ref is not a 402 from this agent in the last 10 minutes; call it again for a \
@@ -93,11 +87,11 @@ impl Relay {
                 && row.payment.as_ref().is_some_and(|payment| payment.call_ref.is_none())
                 && self.clock.now() < row.at + CALL_REF_LIFETIME
         };
-        let caller =
-            row.filter(is_open_quote).and_then(|row| self.directory.agent(row.caller?.as_str()));
+        let row = row.filter(is_open_quote).ok_or_else(unknown)?;
+        let caller = row.caller.as_ref().and_then(|id| self.directory.agent(id.as_str()));
         let caller = caller.filter(|caller| caller.removed_at.is_none()).ok_or_else(unknown)?;
         require_unpaid(&mut self.store.read().await?, id).await?;
-        Ok((id, caller))
+        Ok((row, caller))
     }
 }
 
