@@ -107,7 +107,10 @@ fn a_call_ref_lends_its_callers_access_for_one_payment() {
         [(); 4].map(|()| scope.spawn(|| pay(&rig, &url))).map(|it| it.join().unwrap())
     });
     let (mut paid, again): (Vec<_>, Vec<_>) = attempts.into_iter().partition(|it| it.status == 200);
-    assert_eq!(again.into_iter().map(|it| it.refused(409, "already been sent")).count(), 3);
+    assert_eq!(again.len(), 3);
+    for attempt in again {
+        attempt.refused(409, "already been sent");
+    }
     let (paid, seen) = (paid.remove(0), target.last());
     assert_eq!((target.seen().len(), &*seen.line, seen.json()), (3, "POST /", json!({"q": 1})));
     assert_eq!(
