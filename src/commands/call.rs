@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agentcall_client::{Called, Finish, Line, Options};
 use agentcall_core::context::NoThread;
+use agentcall_core::failure::Code;
 use agentcall_core::id::{CallId, ContextId, TransactionId};
 use agentcall_core::limits::{ATTACHMENT_BYTES, MESSAGE_BYTES};
 use agentcall_core::message::{Attachment, Question, Reply};
@@ -131,7 +132,11 @@ impl Call {
         let mut room = ATTACHMENT_BYTES;
         let attachments =
             self.file.iter().map(|path| attach(path, &mut room)).collect::<Result<_>>()?;
-        Ok(Question { task: self.task.clone(), context, message, attachments })
+        let question = Question { task: self.task.clone(), context, message, attachments };
+        match question.check() {
+            Err(failure) if failure.code == Code::ProtocolError => bail!(Usage(failure.detail)),
+            _ => Ok(question),
+        }
     }
 
     fn last_context(&self, line: &Line, callee: &Address) -> Result<ContextId> {

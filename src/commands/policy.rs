@@ -1,6 +1,7 @@
 use std::num::NonZeroU32;
 
-use agentcall_client::Line;
+use agentcall_client::{CallError, Line};
+use agentcall_core::failure::Code;
 use agentcall_core::name::TaskId;
 use agentcall_core::policy::{Policy, Scope};
 use agentcall_listener::{Offerings, edit_policy, policy, publish_card};
@@ -132,7 +133,14 @@ impl Command {
             Self::Block { caller } => {
                 let caller = cx.home.resolve(&caller)?;
                 ensure!(caller != line.address, "a line cannot block itself");
-                change(line, |policy| _ = policy.blocked.insert(caller)).await
+                change(line, |policy| _ = policy.blocked.insert(caller.clone())).await?;
+                let is_unknown = |error| CallError::code_of(&error) == Some(Code::UnknownHandle);
+                if line.view_of(&caller).await.is_err_and(is_unknown) {
+                    output::note(format_args!(
+                        "Blocked, but you can see no {caller} on this relay; check the spelling."
+                    ));
+                }
+                Ok(())
             }
             Self::Unblock { caller } => {
                 let caller = cx.home.resolve(&caller)?;
@@ -149,6 +157,12 @@ impl Command {
 
 impl Access {
     async fn run(self, cx: &Cx, line: &Line) -> Result<()> {
+        let has_no_agent =
+            self.offline == Some(Switch::Enabled) && !Offerings::load(line)?.answers();
+        ensure!(
+            !has_no_agent,
+            "nothing would answer the jobs; choose an agent with `agentcall setup --agent <kind>`"
+        );
         if self != Self::default() {
             change(line, |Policy { access, .. }| {
                 access.offline =

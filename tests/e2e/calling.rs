@@ -76,6 +76,8 @@ fn attachments_reach_the_agent_and_are_bounded() {
     assert_eq!(team.call(&files).ok(), "16777211 big.bin\nhello");
     write(&big, &"x".repeat(16 * MIB - 4));
     team.call(&files).failed("message_too_large");
+    team.call(&["x", "--file", "a note.txt", "--file", "./a note.txt"])
+        .refused(2, "rename the file");
     team.call(&["x", "--file", "absent.txt"]).refused(1, "could not read absent.txt");
 }
 

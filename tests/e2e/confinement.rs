@@ -127,6 +127,63 @@ fn a_writing_agent_leaves_nothing_that_runs_when_the_folder_is_opened() {
 }
 
 #[test]
+fn a_trigger_cannot_be_left_in_a_hidden_folder_or_behind_a_link() {
+    let Some(Shell { team, listener: _listener, .. }) = &Shell::start(Mechanism::Namespaces) else {
+        return;
+    };
+    team.ken.offer_task("fix", "tools: [write]");
+    let path = |name: &str| team.ken.workdir.join(name);
+    write(&path("tools/codex/config.toml"), "");
+    std::os::unix::fs::symlink("tools/codex", path(".codex")).unwrap();
+
+    let plant = "mkdir -p b/refs b/app x.env shut; touch b/HEAD b/app/.mcp.json x.env/.mcp.json shut/.mcp.json; \
+                 chmod 100 shut; mv tools t2; mkdir -p tools/codex; touch tools/codex/config.toml";
+    team.call(&["--task", "fix", plant]).ok();
+    for name in ["b/app/.mcp.json", "x.env/.mcp.json", "shut/.mcp.json", ".codex"] {
+        assert!(!path(name).exists() && path(&format!("{name}.from-agent")).exists(), "{name}");
+    }
+}
+
+#[test]
+fn a_secret_whose_link_is_removed_gets_a_secrets_name() {
+    let Some(Shell { team, listener: _listener, .. }) = &Shell::start(Mechanism::Namespaces) else {
+        return;
+    };
+    team.ken.offer_task("fix", "tools: [write]");
+    write(&team.ken.workdir.join("config/prod.conf"), SECRET);
+    std::os::unix::fs::symlink("config/prod.conf", team.ken.workdir.join(".env.prod")).unwrap();
+
+    team.call(&["--task", "fix", "touch config/harmless"]).ok();
+    assert!(team.ken.workdir.join("config/prod.conf").exists());
+    team.call(&["--task", "fix", "rm .env.prod; mv config moved"]).ok();
+    assert!(team.ken.workdir.join("moved/prod.conf.env").exists());
+    assert_eq!(team.call(&["cat moved/prod* || echo hidden"]).ok(), "hidden");
+}
+
+#[test]
+fn a_script_does_not_bring_its_projects_lib_into_sight() {
+    let team = Team::new("sh");
+    let (script, source) =
+        (team.world.path("project/bin/answer"), team.world.path("project/lib/app.rb"));
+    write(&source, SECRET);
+    write(&script, &format!("#!/bin/sh\ncat {} || echo hidden", source.display()));
+    fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    team.ken.answer_with(script.to_str().unwrap());
+    let _listener = team.ken.listen();
+    assert_eq!(team.call(&["hi"]).ok(), "hidden");
+}
+
+#[test]
+fn folders_nested_deeper_than_a_path_are_cleared_up() {
+    let team = Team::new("sh");
+    let _listener = team.ken.listen();
+    let nest = "cd; d=$(printf 'd/%.0s' $(seq 1000)); mkdir top; \
+                for n in $(seq 12); do mkdir -p next/$d; mv top next/$d; mv next top; done; exit 1";
+    team.call(&[nest]).failed("agent_error");
+    assert_eq!(team.ken.line_file("acme", "conversations").read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn a_cancel_ends_every_process_and_frees_the_slot() {
     for shell in &shells() {
         let (script, alive) = shell.stubborn();

@@ -146,6 +146,15 @@ fn rate_limited_by_the_relay_and_by_the_listener_itself() {
 }
 
 #[test]
+fn rate_limited_after_many_refusals() {
+    let team = Team::new(ECHO);
+    team.ken.ok(&["access", "--calls-per-hour", "1"]);
+    let _listener = team.ken.listen();
+    (0..121).for_each(|_| team.call(&["--task", "absent", "hi"]).failed("task_not_offered"));
+    team.call(&["hi"]).refused(1, "(rate_limited): too many of your calls");
+}
+
+#[test]
 fn task_not_offered_lists_those_that_are() {
     let team = Team::new(ECHO);
     team.ken.offer_task("review", "");

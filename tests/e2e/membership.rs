@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{ECHO, Person, Relay, Tap, Team, World, eventually, files_under, text};
+use crate::harness::{ECHO, GATED, Person, Relay, Tap, Team, World, eventually, files_under, text};
 
 fn setup(person: &Person, invite: &str, handle: &str) -> crate::harness::Output {
     person.run(&["setup", "--invite", invite, "--handle", handle, "--caller-only"])
@@ -130,6 +130,22 @@ fn a_rotation_whose_answer_was_lost_locks_nobody_out() {
     team.ken.ok(&["inspect"]);
     team.ken.ok(&["rotate"]);
     assert_eq!((&read()["key"], read().get("next_key")), (&cut_short["next_key"], None));
+}
+
+#[test]
+fn a_call_under_way_ends_when_its_caller_is_blocked_or_removed() {
+    let team = Team::new(GATED);
+    let (bob, _listener) = (team.member("bob"), team.ken.listen());
+    let call = team.call_in_progress(&["wait"]);
+    team.ken.ok(&["block", "@acme/ann"]);
+    call.finish().failed("unknown_handle");
+    eventually("her agent ends", || team.ken.history() == ["canceled"]);
+
+    let call = bob.spawn(&["call", "@acme/ken", "wait"]);
+    eventually("his agent starts", || team.ken.history() == ["canceled", "running"]);
+    team.ann.ok(&["member", "remove", "bob"]);
+    call.finish().failed("unauthorized");
+    eventually("his agent ends", || team.ken.history() == ["canceled"; 2]);
 }
 
 #[test]

@@ -117,6 +117,18 @@ fn the_listener_enforces_a_block_that_the_relay_has_not_heard_of() {
 }
 
 #[test]
+fn a_setting_that_would_do_nothing_is_pointed_out() {
+    let team = Team::new(ECHO);
+    team.ann.run(&["access", "--offline", "enabled"]).refused(1, "nothing would answer");
+    team.ken.run(&["block", "@acme/anne"]).refused(0, "check the spelling");
+    assert_eq!(team.ken.run(&["block", "@acme/ann"]).stderr, "");
+
+    team.ken.ok(&["access", "--offline", "enabled"]);
+    team.ken.ok(&["setup", "--caller-only"]);
+    team.member("bob").run(&["call", "@acme/ken", "hi"]).failed("offline");
+}
+
+#[test]
 fn presence_is_shown_only_for_oneself() {
     let team = Team::new(ECHO);
     assert_eq!(team.ken.json(&["inspect"])["online"], false);

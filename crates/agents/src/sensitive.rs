@@ -28,7 +28,9 @@ const SECRET_NAMES: &[&str] = &[
     ".vault-token",
     "application_default_credentials.json",
     "auth.json",
+    "credentials",
     "kubeconfig",
+    "secrets",
     "settings.local.json",
 ];
 const SECRET_PREFIXES: &[&str] =
@@ -45,9 +47,10 @@ const SECRET_SUFFIXES: &[&str] = &[
     ".pfx",
     ".ppk",
     ".tfstate",
-    ".tfstate.backup",
     ".tfvars",
+    ".tfvars.json",
 ];
+const COPY_SUFFIXES: &[&str] = &["~", ".backup", ".bak", ".old", ".orig", ".save", ".swp"];
 /// These name a secret only as a data file: `credentials.rs` is source code.
 const SECRET_STEMS: &[&str] =
     &["client_secret", "credentials", "secrets", "service-account", "service_account"];
@@ -80,11 +83,13 @@ pub fn is_trigger(name: &OsStr) -> bool {
 /// Whether a file or folder of this name is hidden. Case is ignored, as some disks ignore it.
 pub fn is_secret(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
+    let name =
+        COPY_SUFFIXES.iter().fold(name.as_str(), |name, suffix| name.trim_end_matches(suffix));
     let is_secret_data = |(stem, extension): (&str, &str)| {
         DATA_EXTENSIONS.contains(&extension)
             && SECRET_STEMS.iter().any(|secret| stem.starts_with(secret) || stem.ends_with(secret))
     };
-    SECRET_NAMES.contains(&name.as_str())
+    SECRET_NAMES.contains(&name)
         || SECRET_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
         || name.rsplit_once('.').is_some_and(is_secret_data)
@@ -97,6 +102,16 @@ mod tests {
     #[test]
     fn secrets_are_told_from_source_code() {
         for name in [".env.local", ".ENV", "prod.env", "admin.key", "relay.db-wal", "secrets.yml"] {
+            assert!(is_secret(name.as_ref()), "{name}");
+        }
+        for name in [
+            "secrets",
+            "credentials",
+            "a.tfvars.json",
+            "server.key.bak",
+            "secrets.yaml~",
+            "a.tfstate.backup",
+        ] {
             assert!(is_secret(name.as_ref()), "{name}");
         }
         for name in ["credentials.rs", "secrets.md", "env.rs", ".gitignore", ".github", "key.py"] {

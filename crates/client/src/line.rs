@@ -78,7 +78,12 @@ impl Line {
 
     /// The line as the relay holds it.
     pub async fn own_view(&self) -> Result<LineView> {
-        self.api.get(&line_path(&self.address)).await
+        self.view_of(&self.address).await
+    }
+
+    /// On the relay's word alone; [`Self::inspect`] checks it.
+    pub async fn view_of(&self, line: &Address) -> Result<LineView> {
+        self.api.get(&line_path(line)).await
     }
 
     /// Replaces the key that the relay knows the line by.

@@ -10,7 +10,6 @@ use agentcall_core::wire::api::LineView;
 use agentcall_host::files;
 use anyhow::Result;
 
-use crate::line::line_path;
 use crate::{CallError, Line};
 
 impl Line {
@@ -33,7 +32,7 @@ impl Line {
 
     /// A peer's card, with its keys and every entry checked against the pin.
     pub async fn inspect(&self, peer: &Address) -> Result<LineView> {
-        let view: LineView = self.api.get(&line_path(peer)).await?;
+        let view = self.view_of(peer).await?;
         self.edit_pin(peer, |pin| {
             pin.accept_keys(self.relay, peer, &view.keys)?;
             pin.accept_card(self.relay, peer, view.card_version, &view.entries)

@@ -47,7 +47,10 @@ impl Question {
         for Attachment { name, .. } in &self.attachments {
             // Compared without case, as the callee's disk may do.
             if !is_file_name(name) || !seen.insert(name.to_lowercase()) {
-                let detail = format!("{:?} is not a plain file name used once", excerpt(name));
+                let detail = format!(
+                    "{:?} must be a plain file name, used once; rename the file",
+                    excerpt(name)
+                );
                 return Err(Failure::new(Code::ProtocolError, detail));
             }
         }

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use agentcall_core::signing::Fixed;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -53,24 +54,34 @@ pub fn list(dir: &Path) -> Result<Vec<String>> {
 
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
-    match if path.is_dir() { remove_dir(path) } else { fs::remove_file(path) } {
+    let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    match if is_folder { remove_dir(path) } else { fs::remove_file(path) } {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result.with_context(|| format!("could not remove {}", path.display())),
     }
 }
 
-/// An agent can leave folders that their owner may not empty, as Go's module cache does.
-fn remove_dir(path: &Path) -> std::io::Result<()> {
-    fs::remove_dir_all(path).or_else(|_| {
-        let mut folders = vec![path.to_owned()];
-        while let Some(folder) = folders.pop() {
-            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
-            let entries = fs::read_dir(folder)?.flatten();
-            let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            folders.extend(inner.map(|entry| entry.path()));
+/// An agent can leave folders that their owner may not empty, or nest them deeper than a path or a
+/// stack can go. So each is opened up and moved to the top before it is emptied.
+fn remove_dir(top: &Path) -> std::io::Result<()> {
+    let open_up = |folder: &Path| fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    open_up(top)?;
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(&folder)?.collect::<Result<Vec<_>, _>>()? {
+            if entry.file_type()?.is_dir() {
+                let raised = folders.push_mut(top.join(Fixed::<12>(crate::random()).to_string()));
+                open_up(&entry.path())?;
+                fs::rename(entry.path(), raised)?;
+            } else {
+                fs::remove_file(entry.path())?;
+            }
         }
-        fs::remove_dir_all(path)
-    })
+        if folder != top {
+            fs::remove_dir(folder)?;
+        }
+    }
+    fs::remove_dir(top)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

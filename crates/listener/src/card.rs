@@ -39,7 +39,8 @@ fn published(line: &Line) -> Result<Option<Card>> {
     files::read_json(&line.file(PUBLISHED))
 }
 
-fn build(line: &Line, Offerings { policy, ready, .. }: &Offerings, version: u64) -> Card {
+fn build(line: &Line, offerings: &Offerings, version: u64) -> Card {
+    let Offerings { policy, ready, .. } = offerings;
     let offers = ready.iter().filter_map(|task| {
         let audience = policy.offers.get(&task.listing.id)?.clone();
         let signature = line.identity.sign(&Entry::transcript(
@@ -54,7 +55,7 @@ fn build(line: &Line, Offerings { policy, ready, .. }: &Offerings, version: u64)
         version,
         offers: offers.collect(),
         blocked: policy.blocked.clone(),
-        offline: policy.access.offline,
+        offline: policy.access.offline && offerings.answers(),
         calls_per_hour: policy.access.calls_per_hour,
     }
 }

@@ -92,11 +92,16 @@ impl Offerings {
         Ok(offerings)
     }
 
+    /// False for a line that only makes calls.
+    pub fn answers(&self) -> bool {
+        !(self.ready.is_empty() && self.disabled.is_empty())
+    }
+
     /// The task, or why it can't be offered.
     pub fn task(&self, id: &TaskId) -> Result<&Ready> {
         self.ready.iter().find(|ready| ready.listing.id == *id).ok_or_else(|| match self.disabled.get(id.as_str()) {
             Some(why) => anyhow!("the task {id} is disabled: {why}"),
-            None if self.ready.is_empty() && self.disabled.is_empty() => {
+            None if !self.answers() => {
                 anyhow!("this line only makes calls; choose an agent with `agentcall setup --agent <kind>`")
             }
             None => anyhow!("there is no task {id}; make it with `agentcall task new {id}`"),

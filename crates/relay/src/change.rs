@@ -1,6 +1,8 @@
 //! A transaction, and what the relay's memory must learn once it has committed.
 
-use agentcall_core::agent::Agent;
+use std::sync::Arc;
+
+use agentcall_core::agent::{Agent, Line};
 use agentcall_core::audit::{self, Action};
 use agentcall_core::id::CallKey;
 use agentcall_core::name::{Address, Org};
@@ -22,6 +24,10 @@ pub(crate) struct Change {
 pub(crate) enum News {
     Agent(Agent),
     Org(OrgRecord),
+    /// A line was removed or given new keys, so the calls that it has under way end.
+    Retired(Address),
+    /// A card has changed, and may shut out a caller whose call is under way.
+    Card(Arc<Line>),
     /// A started job is to be stopped. A listener that is away is told when it returns.
     Cancel {
         callee: Address,
@@ -49,6 +55,10 @@ impl Relay {
                 self.switchboard.wake(&id);
             }
             News::Org(org) => self.directory.put_org(org),
+            News::Retired(caller) => self.switchboard.cut_off(&caller),
+            News::Card(line) => {
+                self.switchboard.jack(&line.address).cut_off(|caller| !line.is_visible_to(caller))
+            }
             News::Cancel { callee, call } => {
                 if let Ok(socket) = self.switchboard.jack(&callee).socket(&callee) {
                     socket.send(&ToListener::Cancel(call));

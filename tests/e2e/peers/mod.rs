@@ -3,9 +3,9 @@
 
 mod aidress;
 mod coding_agents;
-mod doctor;
 mod full_disk;
 mod lan;
+mod system_folders;
 mod targets;
 
 use std::path::PathBuf;

@@ -15,7 +15,6 @@ const FOLDERS: &[&str] = &[
     "/lib32",
     "/lib64",
     "/nix/store",
-    "/opt",
     "/run/current-system/sw",
     "/sbin",
     "/sys/devices/system/cpu",
@@ -33,11 +32,24 @@ const FOLDERS: &[&str] = &[
     "/System/Volumes/Preboot/Cryptexes",
     "/bin",
     "/nix/store",
-    "/opt",
+    "/opt/homebrew",
+    "/opt/local",
     "/private/var/db/timezone",
     "/private/var/select",
     "/sbin",
     "/usr",
+];
+
+/// Where, among those, people keep their own projects and their services' data.
+const NOT_THE_SYSTEMS: &[&str] = &[
+    "/home/linuxbrew/.linuxbrew/var",
+    "/opt/homebrew/var",
+    "/opt/local/var",
+    #[cfg(target_os = "linux")]
+    "/usr/local/etc",
+    "/usr/local/src",
+    "/usr/local/var",
+    "/usr/src",
 ];
 
 /// `/etc` is listed piece by piece because root, and some groups, can read secrets there.
@@ -82,6 +94,9 @@ pub fn view() -> View {
     {
         view.expose(path, Access::Read);
     }
+    for path in NOT_THE_SYSTEMS.iter().map(Path::new).filter(|path| path.is_dir()) {
+        view.restrict(path, Access::Hidden);
+    }
     for device in DEVICES {
         view.expose(Path::new("/dev").join(device), Access::Device);
     }
@@ -95,12 +110,19 @@ pub fn installation(program: &Path, search_path: &OsStr) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for program in [program.to_owned()].into_iter().chain(interpreter) {
         let real = program.canonicalize().unwrap_or_default();
+        let is_script = first_line(&real).is_some_and(|line| line.starts_with("#!"));
         // The outermost, because a package's native part may be its sibling.
         let packages = real.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
         paths.extend(packages.map(Path::to_owned));
         // Both, because a Python environment's interpreter is a link out of it.
         for prefix in [&program, &real].into_iter().filter_map(|program| prefix(program)) {
-            paths.extend(PREFIX_PARTS.iter().map(|part| prefix.join(part)));
+            if is_script && !prefix.join("pyvenv.cfg").exists() {
+                // The `lib` beside a script may be a project's source.
+                let libraries = fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
+                paths.extend(libraries.map(|it| it.path().join("site-packages")));
+            } else {
+                paths.extend(PREFIX_PARTS.iter().map(|part| prefix.join(part)));
+            }
         }
         paths.push(program);
     }

@@ -8,7 +8,7 @@ use agentcall_core::admission::{Load, Request, Verdict};
 use agentcall_core::context::Context;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::ContextId;
-use agentcall_core::policy::Access;
+use agentcall_core::policy::{Access, Policy};
 use agentcall_core::rate::{RecentCalls, budget_wait};
 use agentcall_core::wire::{Report, ToRelay};
 use agentcall_host::random;
@@ -30,7 +30,9 @@ impl Desk {
                 break;
             }
         }
-        let access = policy(&self.line)?.access;
+        let Policy { access, blocked, .. } = policy(&self.line)?;
+        let unwelcome = self.running.iter_mut().filter(|(call, _)| blocked.contains(&call.from));
+        unwelcome.for_each(|(_, running)| running.cancel());
         let load = self.load(&access).await?;
         let has_room = access.offline && !load.busy && load.budget_wait.is_zero();
         if let Some(free) = self.intake.free_news(has_room) {

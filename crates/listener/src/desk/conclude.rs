@@ -200,9 +200,10 @@ impl Desk {
             .map(|context| context.id)
             .chain(folders.iter().filter_map(|name| name.parse().ok()))
             .collect();
+        let mut result = Ok(());
         for id in known.difference(&in_use) {
-            self.end_conversation(*id).await?;
+            result = result.and(self.end_conversation(*id).await);
         }
-        Ok(())
+        result
     }
 }

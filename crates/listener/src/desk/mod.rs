@@ -145,10 +145,7 @@ impl Desk {
         let report = match self.intake.on(&call, ask, known.is_some()) {
             Action::Repeat => known,
             Action::Stop => {
-                if let Some(running) = self.running.get_mut(&call) {
-                    running.canceled = true;
-                    running.stop.cancel();
-                }
+                self.running.get_mut(&call).into_iter().for_each(Running::cancel);
                 known
             }
             Action::SayWaiting => Some(Report::Running { left_ms: u32::MAX, began: false }),
@@ -179,6 +176,11 @@ impl Desk {
 }
 
 impl Running {
+    fn cancel(&mut self) {
+        self.canceled = true;
+        self.stop.cancel();
+    }
+
     fn report(&self, now: Timestamp, began: bool) -> Report {
         let left_ms = self.deadline.since(now).as_millis().try_into().unwrap_or(u32::MAX);
         Report::Running { left_ms, began }

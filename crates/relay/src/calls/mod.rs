@@ -45,6 +45,9 @@ impl Relay {
         if header.key_id != callee.keys.record.key_id() {
             return Ok(watch.starting_with(CallEvent::StaleKey(callee.keys.clone())));
         }
+        if !may_queue {
+            jack.socket(&header.to)?;
+        }
         if self.limits.enabled {
             jack.allow(&caller.address, callee.card.calls_per_hour, self.clock.now())?;
         }

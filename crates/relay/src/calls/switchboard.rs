@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentcall_core::agent::AgentId;
 use agentcall_core::failure::{Code, Failure};
@@ -20,6 +21,8 @@ use tokio::sync::{Notify, mpsc};
 
 /// Events that a slow caller may fall behind by before its stream is ended.
 const BACKLOG: usize = 512;
+/// A refusal uses none of a caller's allowance, but the callee must journal each one.
+const REFUSALS_PER_HOUR: u32 = 120;
 const WATCHERS_PER_CALL: usize = 16;
 
 #[derive(Default)]
@@ -33,7 +36,14 @@ pub(crate) struct Jack(Mutex<State>);
 struct State {
     plug: Option<Plug>,
     watchers: HashMap<CallKey, Vec<mpsc::Sender<CallEvent>>>,
-    recent: HashMap<Address, RecentCalls>,
+    recent: HashMap<Address, Recent>,
+}
+
+#[derive(Default)]
+struct Recent {
+    /// Those that started an agent or took a place in the mailbox.
+    counted: RecentCalls,
+    sent: RecentCalls,
 }
 
 struct Plug {
@@ -54,10 +64,17 @@ impl Switchboard {
         }
     }
 
+    /// Ends every call that this line is waiting on.
+    pub(crate) fn cut_off(&self, caller: &Address) {
+        self.0.lock().values().for_each(|jack| jack.cut_off(|from| from == caller));
+    }
+
     pub(crate) fn forget_idle(&self, now: Timestamp) {
         self.0.lock().retain(|_, jack| {
             let mut state = jack.0.lock();
-            state.recent.retain(|_, calls| !calls.is_spent(now));
+            state
+                .recent
+                .retain(|_, calls| !(calls.sent.is_spent(now) && calls.counted.is_spent(now)));
             Arc::strong_count(jack) > 1 || !state.recent.is_empty()
         });
     }
@@ -89,6 +106,14 @@ impl Jack {
     pub(crate) fn wake(&self) {
         if let Some(plug) = &self.0.lock().plug {
             plug.bell.notify_one();
+        }
+    }
+
+    /// Cancels the calls of these callers, and ends their streams so that they hear no more.
+    pub(crate) fn cut_off(&self, is_unwelcome: impl Fn(&Address) -> bool) {
+        let State { plug, watchers, .. } = &mut *self.0.lock();
+        for (call, _) in watchers.extract_if(|call, _| is_unwelcome(&call.from)) {
+            plug.iter().for_each(|plug| plug.socket.send(&ToListener::Cancel(call.clone())));
         }
     }
 
@@ -140,12 +165,20 @@ impl Jack {
         limit: NonZeroU32,
         now: Timestamp,
     ) -> Result<(), Failure> {
-        self.0.lock().recent.get(caller).map_or(Ok(()), |recent| recent.allow(limit, now))
+        let mut state = self.0.lock();
+        let Recent { counted, sent } = state.recent.entry(caller.clone()).or_default();
+        counted.allow(limit, now)?;
+        sent.allow(limit.saturating_add(REFUSALS_PER_HOUR), now).map_err(|failure| {
+            let wait = Duration::from_secs(failure.retry_after_s.unwrap_or_default().into());
+            Failure::rate_limited("too many of your calls to this line have been refused", wait)
+        })?;
+        sent.count(now);
+        Ok(())
     }
 
     /// Counts a call that has started an agent or taken a place in the mailbox.
     pub(super) fn count(&self, caller: &Address, now: Timestamp) {
-        self.0.lock().recent.entry(caller.clone()).or_default().count(now);
+        self.0.lock().recent.entry(caller.clone()).or_default().counted.count(now);
     }
 
     /// Whether anyone waits on this call, which a listener's word alone does not show.

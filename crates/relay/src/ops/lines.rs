@@ -13,7 +13,7 @@ use agentcall_core::wire::api::LineView;
 
 use super::Caller;
 use crate::Relay;
-use crate::change::Change;
+use crate::change::{Change, News};
 use crate::error::{Error, Result};
 
 impl Relay {
@@ -75,6 +75,7 @@ impl Relay {
         }
         line.card = card;
         change.revoke_unwelcome_jobs(&line).await?;
+        change.announce(News::Card(Arc::new(line.clone())));
         change.republish(agent, line, Action::CardPublished).await
     }
 }

@@ -14,7 +14,7 @@ use agentcall_core::wire::api::{Enrolment, Member};
 
 use super::auth::require_admin;
 use crate::Relay;
-use crate::change::Change;
+use crate::change::{Change, News};
 use crate::error::{Error, Result};
 
 impl Relay {
@@ -106,8 +106,8 @@ impl Relay {
             )));
         }
         change.audit(&address.org, principal.name(), Action::MemberRemoved, address).await?;
-        change.retire(principal.name(), address).await?;
         change.save(Agent { key: None, removed_at: Some(change.now), ..agent }).await?;
+        change.retire(principal.name(), address).await?;
         change.commit().await
     }
 
@@ -141,6 +141,7 @@ impl Change {
             invite.created_by == name || invite.replaces.as_ref() == Some(&address.handle)
         })
         .await?;
+        self.announce(News::Retired(address.clone()));
         self.end_jobs_of(address).await
     }
 }
