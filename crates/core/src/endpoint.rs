@@ -13,9 +13,11 @@ pub struct Endpoint {
     /// Absent: the agent can call, but is not listed and cannot be called.
     pub url: Option<Url>,
     pub message_protocol: Protocol,
-    /// Present when the target speaks A2A itself. Any other `a2a` target gets a part's content.
+    /// Present when the target speaks A2A's JSON-RPC. Any other `a2a` target gets a part's content.
     pub a2a: Option<A2aInterface>,
-    /// What the owner said of that. Absent: the target speaks it if it serves an agent card.
+    /// Every interface on its card that the relay can carry, for clients that speak A2A themselves.
+    pub a2a_offers: Vec<A2aOffer>,
+    /// What the owner said of `a2a`. Absent: the target speaks it if it serves an agent card.
     pub a2a_declared: Option<bool>,
     /// Never empty. The first is the default.
     pub http_methods: Vec<HttpMethod>,
@@ -78,7 +80,24 @@ pub enum Protocol {
     Raw,
 }
 
-/// Where, and in which version, a target takes A2A over JSON-RPC.
+#[derive(Clone, Debug, Eq, PartialEq, Deserialize, Serialize)]
+pub struct A2aOffer {
+    pub binding: A2aBinding,
+    pub interface: A2aInterface,
+}
+
+#[derive(
+    Clone, Copy, Debug, Eq, PartialEq, Deserialize, Serialize, strum::Display, strum::EnumString,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum A2aBinding {
+    #[strum(serialize = "JSONRPC")]
+    JsonRpc,
+    #[strum(serialize = "HTTP+JSON")]
+    HttpJson,
+}
+
+/// Where, and in which version, a target takes A2A.
 #[derive(Clone, Debug, Eq, PartialEq, Deserialize, Serialize)]
 pub struct A2aInterface {
     pub url: Url,
@@ -92,6 +111,26 @@ pub enum A2aVersion {
     V0_3,
     #[serde(rename = "1.0")]
     V1_0,
+}
+
+impl A2aVersion {
+    /// From a card or a header, where no version means 0.3.
+    pub fn named(name: Option<&str>) -> Self {
+        match name {
+            Some(name) if !name.is_empty() && !name.starts_with("0.") => Self::V1_0,
+            _ => Self::V0_3,
+        }
+    }
+}
+
+impl Endpoint {
+    /// If the target has no such `version`, another, so that the refusal is its own.
+    pub fn a2a_interface(&self, binding: A2aBinding, version: A2aVersion) -> Option<&A2aInterface> {
+        let offered = self.a2a_offers.iter().filter(|offer| offer.binding == binding);
+        let usual = self.a2a.iter().filter(|_| binding == A2aBinding::JsonRpc);
+        let mut all = usual.chain(offered.map(|offer| &offer.interface));
+        all.clone().find(|interface| interface.version == version).or(all.next())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -1,16 +1,9 @@
 //! The official Aidress clients, the official MCP client and an RFC 9421 library, all unmodified.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::python;
-use crate::harness::{Person, Process};
+use super::printed;
 use crate::registry::{Market, PUBLIC_KEY};
-
-#[track_caller]
-fn printed(person: &Person, script: &str, args: &[&str]) -> Value {
-    let output = Process::spawn(python(person, script, args), Vec::new()).finish().ok();
-    serde_json::from_str(&output).unwrap()
-}
 
 fn registers_matches_calls_and_reviews(client: &str) {
     for (proof, registered, rotated) in [

@@ -5,13 +5,16 @@ mod aidress;
 mod coding_agents;
 mod full_disk;
 mod lan;
+mod native;
 mod system_folders;
 mod targets;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::Person;
+use serde_json::Value;
+
+use crate::harness::{Person, Process};
 
 /// A path under the folder where the script installed the peers.
 fn installed(path: &str) -> PathBuf {
@@ -23,4 +26,11 @@ fn installed(path: &str) -> PathBuf {
 fn python(person: &Person, script: &str, args: &[&str]) -> Command {
     let script = format!("{}/tests/peers/{script}", env!("CARGO_MANIFEST_DIR"));
     person.program(&installed("python/bin/python"), &[&[&*script], args].concat())
+}
+
+/// The JSON that such a script prints.
+#[track_caller]
+fn printed(person: &Person, script: &str, args: &[&str]) -> Value {
+    let output = Process::spawn(python(person, script, args), Vec::new()).finish().ok();
+    serde_json::from_str(&output).unwrap()
 }

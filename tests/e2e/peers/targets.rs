@@ -14,7 +14,7 @@ fn start(rig: &Rig, script: &str, args: &[&str]) -> Process {
 }
 
 /// Returns the server and its URL.
-fn serve(rig: &Rig, script: &str, flags: &[&str]) -> (Process, String) {
+pub(super) fn serve(rig: &Rig, script: &str, flags: &[&str]) -> (Process, String) {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut server = start(rig, script, &[&[&*address.port().to_string()], flags].concat());
     eventually("the peer listens", || {

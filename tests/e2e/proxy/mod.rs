@@ -6,6 +6,8 @@ mod faults;
 mod headers;
 mod ledger;
 mod mcp;
+mod native_a2a;
+mod native_mcp;
 mod payments;
 pub mod rig;
 pub mod target;

@@ -97,6 +97,13 @@ pub fn may_return(name: &HeaderName) -> bool {
     )
 }
 
+/// The same, for an answer that is not wrapped, and so goes to a client of the target's protocol.
+pub fn may_return_bare(name: &HeaderName) -> bool {
+    may_return(name)
+        || [MCP_SESSION, MCP_VERSION, A2A_VERSION].contains(name)
+        || matches!(name.as_str(), "allow" | "a2a-extensions" | "x-a2a-extensions")
+}
+
 /// Whether a `Content-Type` or an `Accept` names `media_type`.
 pub fn names(value: Option<&HeaderValue>, media_type: &HeaderValue) -> bool {
     let listed =

@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::headers::{JSON, MCP_VERSION};
+use super::outgoing::label;
 use super::{Exchange, Outgoing, Unfit, payment};
 use crate::json::{Node, Object};
 
 const LONGEST_NAME: usize = 2_048;
-const LONGEST_LABEL: usize = 64;
 
 pub(super) fn outgoing(json: &RawValue) -> Result<Outgoing, Unfit> {
     let unfit = |why: &str| {
@@ -59,11 +59,10 @@ pub(super) fn outgoing(json: &RawValue) -> Result<Outgoing, Unfit> {
             headers.insert("mcp-name", header(&name)?);
         }
     }
-    let label = method.as_deref().unwrap_or("response").chars().filter(char::is_ascii_graphic);
     let payment = meta.get("x402/payment").and_then(Node::raw);
     Ok(Outgoing {
         exchange,
-        label: label.take(LONGEST_LABEL).collect(),
+        label: label(method.as_deref().unwrap_or("response")),
         payment: payment.map(|signed| payment::offered(signed.get().as_bytes())),
         ..outgoing
     })

@@ -4,6 +4,7 @@ pub mod answer;
 pub mod events;
 pub mod headers;
 mod mcp;
+mod native;
 mod outgoing;
 pub mod payment;
 mod plain;
@@ -13,6 +14,7 @@ pub mod verdict;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+pub use native::{Malformed, Native};
 pub use outgoing::{Exchange, Outgoing};
 pub use schema::Clash;
 use schemars::JsonSchema;
@@ -55,6 +57,8 @@ pub enum Withheld {
     Unfit(#[from] Unfit),
     #[error("{}", .0.detail)]
     Clash(Box<Clash>),
+    #[error("{}", .0.message)]
+    Malformed(Malformed),
 }
 
 /// The request is not what its target takes. It says what to send instead.

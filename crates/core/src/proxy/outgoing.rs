@@ -18,10 +18,13 @@ use crate::ledger::Payment;
 
 /// What translation may add to the length of a message.
 const ENVELOPE_ROOM: usize = 256;
+const LONGEST_LABEL: usize = 64;
 
 #[derive(Debug)]
 pub struct Outgoing {
     pub method: Method,
+    /// Where it goes, if not to the target's usual URL.
+    pub at: Option<Url>,
     /// Added to the endpoint's own.
     pub query: Option<String>,
     pub headers: HeaderMap,
@@ -40,13 +43,18 @@ pub struct Outgoing {
 pub enum Exchange {
     /// Anything; the status tells how it went.
     Plain,
-    A2a(a2a::Method),
+    /// A2A over JSON-RPC, with the method if it is one that the relay knows.
+    A2a(Option<a2a::Method>),
+    /// A2A over HTTP+JSON, whose results come with no envelope.
+    A2aHttp(Option<a2a::Method>),
     /// An MCP request for work, with the text of its id.
     Mcp(String),
     /// `initialize`, with the text of its id.
     McpOpening(String),
     /// A notification, or an answer to the server's own request. Nothing comes back.
     McpNotice,
+    /// A client probes for a revision, listens or ends its session. A server may decline each.
+    McpUpkeep,
 }
 
 impl Outgoing {
@@ -147,7 +155,7 @@ impl Outgoing {
             outgoing.headers.insert(A2A_VERSION, HeaderValue::from_static("1.0"));
         }
         asked.name(A2aVersion::V0_3).clone_into(&mut outgoing.label);
-        Ok(Self { exchange: Exchange::A2a(asked), streams: asked.streams(), ..outgoing })
+        Ok(Self { exchange: Exchange::A2a(Some(asked)), streams: asked.streams(), ..outgoing })
     }
 
     pub(super) fn post(body: Bytes, content_type: HeaderValue) -> Self {
@@ -160,10 +168,11 @@ impl Outgoing {
         Self::new(Method::GET, Some(query), Bytes::new())
     }
 
-    fn new(method: Method, query: Option<String>, body: Bytes) -> Self {
+    pub(super) fn new(method: Method, query: Option<String>, body: Bytes) -> Self {
         let (label, headers) = (method.as_str().to_owned(), HeaderMap::with_capacity(12));
         Self {
             method,
+            at: None,
             query,
             headers,
             body,
@@ -184,7 +193,8 @@ impl Outgoing {
         request
     }
 
-    pub fn url<'a>(&self, endpoint: &'a Url) -> Cow<'a, Url> {
+    pub fn url<'a>(&'a self, usual: &'a Url) -> Cow<'a, Url> {
+        let endpoint = self.at.as_ref().unwrap_or(usual);
         let Some(added) = self.query.as_deref().filter(|query| !query.is_empty()) else {
             return Cow::Borrowed(endpoint);
         };
@@ -193,6 +203,11 @@ impl Outgoing {
         url.set_query(Some(&(own + added)));
         Cow::Owned(url)
     }
+}
+
+/// A method's name, as far as it is fit for the ledger.
+pub(super) fn label(method: &str) -> String {
+    method.chars().filter(char::is_ascii_graphic).take(LONGEST_LABEL).collect()
 }
 
 fn is_a2a_send(message: &RawValue) -> bool {

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Exchange;
+use crate::a2a::Method;
 use crate::json;
 use crate::ledger::Outcome;
 
@@ -93,14 +94,29 @@ impl Work<'_> {
 }
 
 impl Exchange {
+    /// Reads an answer, or one event of it.
+    pub fn read<'a>(&self, answer: &'a [u8]) -> Option<Rpc<'a>> {
+        let text = || str::from_utf8(answer).ok();
+        match self {
+            Self::Plain => None,
+            Self::A2aHttp(_) => {
+                let text = text()?;
+                Some(Rpc { result: serde_json::from_str(text).ok(), ..Rpc::parse(text)? })
+            }
+            _ => Rpc::parse(text()?),
+        }
+    }
+
     /// `rpc` is the whole answer, if it could be read as one.
     pub fn outcome(&self, status: StatusCode, rpc: Option<&Rpc<'_>>) -> Outcome {
         let has_result = rpc.is_some_and(|rpc| rpc.result.is_some() && !rpc.reports_failure());
         match self {
             _ if status == StatusCode::PAYMENT_REQUIRED => Outcome::PaymentRequired,
+            Self::McpUpkeep if !status.is_server_error() => Outcome::Acknowledged,
             _ if !status.is_success() => Outcome::Failed,
-            Self::Plain => Outcome::Completed,
-            Self::McpNotice => Outcome::Acknowledged,
+            Self::A2aHttp(_) if rpc.is_some_and(Rpc::reports_failure) => Outcome::Failed,
+            Self::Plain | Self::A2aHttp(_) => Outcome::Completed,
+            Self::McpNotice | Self::McpUpkeep => Outcome::Acknowledged,
             _ if !has_result => Outcome::Failed,
             Self::McpOpening(_) => Outcome::Acknowledged,
             Self::A2a(_) | Self::Mcp(_) => Outcome::Completed,
@@ -111,24 +127,28 @@ impl Exchange {
     pub fn awaited_id(&self) -> Option<&str> {
         match self {
             Self::Mcp(id) | Self::McpOpening(id) => Some(id),
-            Self::Plain | Self::A2a(_) | Self::McpNotice => None,
+            _ => None,
         }
     }
 
     pub fn asks_for_work(&self) -> bool {
-        !matches!(self, Self::McpOpening(_) | Self::McpNotice)
+        !matches!(self, Self::McpOpening(_) | Self::McpNotice | Self::McpUpkeep)
+    }
+
+    pub fn lists_tasks(&self) -> bool {
+        matches!(self, Self::A2a(Some(Method::ListTasks)) | Self::A2aHttp(Some(Method::ListTasks)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::a2a::Method;
 
     #[test]
     fn an_error_under_200_is_a_failure() {
-        let judge =
-            |body| Exchange::A2a(Method::Send).outcome(StatusCode::OK, Rpc::parse(body).as_ref());
+        let judge = |body| {
+            Exchange::A2a(Some(Method::Send)).outcome(StatusCode::OK, Rpc::parse(body).as_ref())
+        };
         for body in [
             r#"{"error": {"code": -32601}}"#,
             r#"{"result": {"kind": "task", "status": {"state": "failed"}}}"#,

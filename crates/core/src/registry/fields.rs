@@ -8,8 +8,8 @@ use url::Url;
 
 use super::Rails;
 use crate::endpoint::{
-    A2aInterface, A2aVersion, Capability, Endpoint, HttpMethod, PayloadSchema, Price, Protocol,
-    Visibility,
+    A2aInterface, A2aOffer, A2aVersion, Capability, Endpoint, HttpMethod, PayloadSchema, Price,
+    Protocol, Visibility,
 };
 use crate::http_signature::public_key;
 use crate::search::Phrase;
@@ -110,6 +110,7 @@ pub struct Findings {
     pub is_private: bool,
     /// From its agent card, if it serves one.
     pub interface: Option<A2aInterface>,
+    pub offers: Vec<A2aOffer>,
 }
 
 impl Fields {
@@ -248,6 +249,7 @@ impl Endpoint {
         let without_card = self.url.clone().filter(|_| self.a2a_declared == Some(true));
         let without_card =
             without_card.map(|url| A2aInterface { url, version: A2aVersion::V0_3, tenant: None });
+        self.a2a_offers = if self.needs_its_card() { findings.offers } else { Vec::new() };
         self.a2a = findings.interface.or(without_card).filter(|_| self.needs_its_card());
         self.at_private_address = findings.is_private;
     }

@@ -14,6 +14,8 @@ use crate::signing::Hash;
 pub struct RelayUrl(Url, Option<Hash>);
 
 impl RelayUrl {
+    pub const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+
     pub fn is_loopback(&self) -> bool {
         match self.0.host() {
             Some(Host::Domain(name)) => name == "localhost",
@@ -21,6 +23,20 @@ impl RelayUrl {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             None => false,
         }
+    }
+
+    /// The origins of the relay's own pages, each with its port.
+    pub fn origins(&self) -> Vec<String> {
+        let (scheme, port) = (self.0.scheme(), self.0.port_or_known_default().unwrap_or_default());
+        let aliases = Self::LOOPBACK.into_iter().filter(|_| self.is_loopback());
+        let hosts = self.0.host_str().into_iter().chain(aliases);
+        hosts.map(|host| format!("{scheme}://{host}:{port}")).collect()
+    }
+
+    /// Whether an `Origin` header names one of those.
+    pub fn has_origin(&self, origin: &str) -> bool {
+        let read = |text: &str| Url::parse(text).ok().map(|url| url.origin());
+        self.origins().iter().any(|own| read(own).is_some_and(|own| Some(own) == read(origin)))
     }
 
     pub fn pin(&self) -> Option<Hash> {

@@ -34,7 +34,6 @@ const FOR_KEYS: (usize, usize) = (REQUEST_BYTES, 10_000);
 const FOR_STRANGERS: (usize, usize) = (MIB, 1_000);
 /// The tools' library builds a tree of each request, at some 200 bytes a value.
 const MOST_VALUES: usize = 100_000;
-const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// Shared by every thread, since a client's next request may come on another connection.
 pub(crate) struct Sessions(Arc<LocalSessionManager>);
@@ -82,15 +81,9 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
 
 /// A web page must not reach the tools by pointing its own name at the relay.
 fn config(public_url: &RelayUrl) -> StreamableHttpServerConfig {
-    let url = public_url.as_url();
-    let mut hosts = Vec::from_iter(url.host_str());
-    if public_url.is_loopback() {
-        hosts.extend(LOOPBACK);
-    }
-    let (scheme, port) = (url.scheme(), url.port_or_known_default().unwrap_or_default());
     StreamableHttpServerConfig::default()
-        .with_allowed_origins(hosts.iter().map(|host| format!("{scheme}://{host}:{port}")))
-        .with_allowed_hosts(hosts.into_iter().chain(LOOPBACK))
+        .with_allowed_origins(public_url.origins())
+        .with_allowed_hosts(public_url.as_url().host_str().into_iter().chain(RelayUrl::LOOPBACK))
         .with_max_request_body_bytes(REQUEST_BYTES)
 }
 

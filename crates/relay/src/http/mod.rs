@@ -6,6 +6,7 @@ mod credentials;
 mod extract;
 mod lines;
 mod mcp;
+mod native;
 mod openapi;
 mod orgs;
 mod proxy;
@@ -40,6 +41,7 @@ fn api(relay: Relay) -> Router {
         .merge(registry::routes())
         .merge(openapi::routes())
         .merge(proxy::routes())
+        .merge(native::routes())
         .fallback(async || Error::NotFound("there is no such route".to_owned()))
         .method_not_allowed_fallback(async || Error::Unreadable {
             status: 405,

@@ -71,6 +71,29 @@ fn describe(api: &mut Api) {
             .also::<Value>("default", "The target's answer, as it is")
             .answers::<Value>(200, &[404]);
     }
+    api.route(
+        "get /a2a/{id}/.well-known/agent-card.json",
+        Reader,
+        "Get an A2A agent's card, naming the relay",
+    )
+    .answers::<Value>(200, &[404, 502]);
+    let operation = "Pass on an operation of A2A's HTTP+JSON binding, such as message:send";
+    for (route, summary) in [
+        ("post /a2a/{id}", "Pass on an A2A client's JSON-RPC request"),
+        ("get /a2a/{id}/{operation}", operation),
+        ("post /a2a/{id}/{operation}", operation),
+        ("delete /a2a/{id}/{operation}", operation),
+        ("post /mcp/{id}", "Pass on an MCP client's message"),
+        ("get /mcp/{id}", "Listen to an MCP server"),
+        ("delete /mcp/{id}", "End an MCP session"),
+    ] {
+        let described = api.route(route, Agent, summary);
+        let described =
+            if route.starts_with("post") { described.body::<Value>() } else { described };
+        described
+            .also::<Value>("default", "The target's answer, as it is")
+            .answers::<Value>(200, &[403, 404, 502, 504]);
+    }
     api.route("get /transactions", Agent, "List your calls, newest first")
         .query::<ops::Page>()
         .answers::<Vec<Transaction>>(200, &[]);
@@ -144,12 +167,12 @@ impl Api {
         };
         let mut security: Vec<_> = schemes.iter().map(|scheme| json!({ *scheme: [] })).collect();
         security.extend(matches!(needs, Needs::Reader).then(|| json!({})));
-        let id = path.contains("{id}").then(|| {
-            json!({ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } })
+        let names = path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}'));
+        let parameters = names.map(|name| {
+            json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } })
         });
         let spec = &mut self.paths[path][method];
-        *spec =
-            json!({ "summary": summary, "security": security, "parameters": Vec::from_iter(id) });
+        *spec = json!({ "summary": summary, "security": security, "parameters": Vec::from_iter(parameters) });
         Operation { spec, schemas: &mut self.schemas }
     }
 }

@@ -5,6 +5,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,19 +26,29 @@ pub(super) fn routes() -> Router<Relay> {
 }
 
 async fn call(State(relay): State<Relay>, request: Request) -> Result<Answer> {
+    let (requester, request) = from_agent(&relay, request, REQUEST_BYTES).await?;
+    relay.proxy_call(&requester, body::parse(request.body())?, request.headers()).await
+}
+
+/// A request that an agent has proved its own, with a body of at most `limit` bytes.
+pub(super) async fn from_agent(
+    relay: &Relay,
+    request: Request,
+    limit: usize,
+) -> Result<(Requester, Request<Bytes>)> {
     let (parts, body) = request.into_parts();
     // A signature covers the body. Without one, a stranger is refused before any of it is held.
     let mut by_key = None;
     if !parts.headers.contains_key("signature") {
         require_agent(by_key.insert(relay.identify(&parts, &[]).await?), None)?;
     }
-    let body = body::read(body, REQUEST_BYTES, &relay.clock).await?;
+    let body = body::read(body, limit, &relay.clock).await?;
     let requester = match by_key {
         Some(requester) => requester,
         None => relay.identify(&parts, &body).await?,
     };
     require_agent(&requester, None)?;
-    relay.proxy_call(&requester, body::parse(&body)?, &parts.headers).await
+    Ok((requester, Request::from_parts(parts, body)))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -225,11 +225,13 @@ impl Relay {
         let network = self.outbound.vet(url, reach).await;
         let network = network
             .map_err(|fault| Error::Invalid(format!("endpoint_url cannot be used: {fault}")))?;
-        let mut findings = Findings { is_private: network == Network::Private, interface: None };
+        let mut findings =
+            Findings { is_private: network == Network::Private, ..Findings::default() };
         if endpoint.needs_its_card()
             && let Ok(found) = self.outbound.card(url, reach).await
         {
             findings.interface = found.card.interface_at(url);
+            findings.offers = found.card.offers_at(url);
         }
         Ok(findings)
     }

@@ -3,6 +3,7 @@
 use agentcall_core::a2a::{AgentCard, card_locations};
 use agentcall_core::limits::MIB;
 use agentcall_core::target::Reach;
+use bytes::Bytes;
 use url::Url;
 
 use super::{Fault, Outbound};
@@ -10,6 +11,7 @@ use super::{Fault, Outbound};
 pub(crate) struct FoundCard {
     pub(crate) source_url: Url,
     pub(crate) card: AgentCard,
+    pub(crate) body: Bytes,
 }
 
 impl Outbound {
@@ -20,7 +22,7 @@ impl Outbound {
         for source_url in card_locations(endpoint) {
             match self.get(&source_url, reach, MIB).await {
                 Ok(body) => match serde_json::from_slice(&body) {
-                    Ok(card) => return Ok(FoundCard { source_url, card }),
+                    Ok(card) => return Ok(FoundCard { source_url, card, body }),
                     Err(_) => fault = not_a_card(),
                 },
                 // The other locations are on the same origin.

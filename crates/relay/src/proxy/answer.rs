@@ -84,7 +84,7 @@ impl Forwarded {
             None => Answer::new(head.status, content),
         };
         for (name, value) in &head.headers {
-            if headers::may_return(name) || name == MCP_SESSION {
+            if headers::may_return_bare(name) {
                 answer.headers.append(name, value.clone());
             }
         }
@@ -108,14 +108,14 @@ impl Answer {
         Self { status, headers, content }
     }
 
-    fn json(status: StatusCode, body: Bytes) -> Self {
+    pub(super) fn json(status: StatusCode, body: Bytes) -> Self {
         let mut answer = Self::new(status, Content::Whole { body, is_json: true });
         answer.headers.insert(header::CONTENT_TYPE, JSON);
         answer
     }
 }
 
-/// A clash has a body of its own; any other refusal is an error like the rest.
+/// A clash and broken JSON-RPC have bodies of their own; any other refusal is an error like the rest.
 impl TryFrom<Withheld> for Answer {
     type Error = Error;
 
@@ -125,6 +125,7 @@ impl TryFrom<Withheld> for Answer {
             Withheld::Clash(clash) => {
                 Ok(Self::json(StatusCode::CONFLICT, json::to_bytes(&clash, 0)))
             }
+            Withheld::Malformed(malformed) => Ok(Self::json(malformed.status, malformed.to_json())),
         }
     }
 }

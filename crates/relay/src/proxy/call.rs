@@ -1,9 +1,8 @@
 //! `/call`: a message from an agent, and its target's answer wrapped in JSON.
 
-use agentcall_core::a2a::Method;
 use agentcall_core::access::Requester;
 use agentcall_core::proxy::headers::{self, EVENTS, JSON};
-use agentcall_core::proxy::{CallRequest, Exchange, MESSAGE_BYTES, Outgoing};
+use agentcall_core::proxy::{CallRequest, MESSAGE_BYTES, Outgoing};
 use hyper::HeaderMap;
 use hyper::header::ACCEPT;
 
@@ -22,11 +21,7 @@ impl Relay {
     ) -> Result<Answer> {
         let caller = require_agent(requester, request.caller_agent_id.as_deref())?;
         let target = Target::new(self.visible_agent(requester, &request.agent_id)?)?;
-        let protocol = target.endpoint.message_protocol;
-        if let Some(claimed) = request.message_protocol.filter(|claimed| *claimed != protocol) {
-            let id = &target.agent.id;
-            return Err(Error::Invalid(format!("{id} speaks {protocol}, and not {claimed}")));
-        }
+        request.message_protocol.map_or(Ok(()), |claimed| target.require_protocol(claimed))?;
         if request.message.get().len() > MESSAGE_BYTES {
             return Err(Error::too_large("`message`", MESSAGE_BYTES));
         }
@@ -41,12 +36,7 @@ impl Relay {
             Ok(outgoing) => outgoing,
             Err(withheld) => return withheld.try_into(),
         };
-        // A target can't tell the relay's callers apart, so it would list them all their tasks.
-        if outgoing.exchange == Exchange::A2a(Method::ListTasks)
-            && !requester.principals().any(|it| it.is(&target.agent) || it.owns(&target.agent))
-        {
-            return Err(Error::Forbidden("only this agent's owner may list its tasks".to_owned()));
-        }
+        target.permit(requester, &outgoing)?;
         let accept = headers.get(ACCEPT);
         let streams =
             outgoing.streams || (headers::names(accept, &EVENTS) && !headers::names(accept, &JSON));
@@ -63,6 +53,7 @@ impl Relay {
             call_ref: None,
             streams,
             reminds: true,
+            completes_handshake: true,
         };
         Ok(self.forward(passage, headers).await?.wrapped(&self.public_url))
     }

@@ -29,6 +29,10 @@ impl Entry {
         Ok(Self { relay: relay.clone(), row: Some(row), is_open, status: None, response_bytes: 0 })
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        self.row.is_none()
+    }
+
     pub(super) fn payment(&mut self) -> &mut Option<Payment> {
         &mut self.row.as_mut().expect("it has not ended").payment
     }

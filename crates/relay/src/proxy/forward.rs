@@ -9,7 +9,6 @@ use agentcall_core::proxy::headers::{self, CALLER, EVENTS, MCP_SESSION, TRANSACT
 use agentcall_core::proxy::verdict::Rpc;
 use agentcall_core::proxy::{Exchange, MESSAGE_BYTES, payment};
 use agentcall_core::review::{Terms, Waiver};
-use agentcall_core::target::Reach;
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::http::response;
@@ -79,28 +78,29 @@ impl Relay {
     async fn exchange(&self, mut passage: Passage) -> Result<Forwarded> {
         let mut entry = Entry::begin(self, passage.row()).await?;
         let opens_session = matches!(passage.outgoing.exchange, Exchange::McpOpening(_));
-        let sent = opens_session.then(|| passage.outgoing.headers.clone());
+        let completes_handshake = opens_session && passage.completes_handshake;
+        let sent = completes_handshake.then(|| passage.outgoing.headers.clone());
         let (head, reply) = match self.send(&mut passage).await {
             Ok(response) => response.into_parts(),
             Err(fault) => return Err(passage.give_up(entry, fault).await),
         };
         entry.status = Some(head.status);
+        if opens_session
+            && head.status.is_success()
+            && let Some(session) = head.headers.get(MCP_SESSION)
+        {
+            Box::pin(self.open_session(&passage, session)).await?;
+        }
         let has_events =
             head.status.is_success() && headers::names(head.headers.get(CONTENT_TYPE), &EVENTS);
-        if has_events && passage.streams && !opens_session {
+        if has_events && passage.streams && !completes_handshake {
             let (review, terms) = self.review_of(&passage, Outcome::Completed);
             entry.open(review)?;
             entry.settle(|payment| payment.answered(head.status, &head.headers, None)).await;
-            let content =
-                Content::Stream(stream::relay(reply, entry, passage.outgoing.exchange.clone()));
-            return Ok(Forwarded {
-                passage,
-                head,
-                content,
-                terms,
-                quote: None,
-                is_transaction: true,
-            });
+            let is_transaction =
+                passage.outgoing.exchange.asks_for_work() || entry.payment().is_some();
+            let content = Content::Stream(stream::relay(reply, entry, &passage));
+            return Ok(Forwarded { passage, head, content, terms, quote: None, is_transaction });
         }
 
         let read = async {
@@ -128,7 +128,8 @@ impl Relay {
         let (forwarded, outcome) = self.conclude(passage, entry, head, body.clone()).await?;
         if let (Some(sent), Outcome::Acknowledged) = (sent, outcome) {
             let session = forwarded.head.headers.get(MCP_SESSION);
-            Box::pin(self.open_session(&forwarded.passage, sent, session, &body)).await?;
+            Box::pin(self.complete_handshake(&forwarded.passage.target, sent, session, &body))
+                .await;
         }
         Ok(forwarded)
     }
@@ -138,8 +139,7 @@ impl Relay {
         let mut request = Request::new(std::mem::take(&mut outgoing.body));
         *request.method_mut() = outgoing.method.clone();
         *request.headers_mut() = std::mem::take(&mut outgoing.headers);
-        let reach = Reach::of(target.agent.org.as_ref());
-        self.outbound.send(&outgoing.url(target.url()), reach, request).await
+        self.outbound.send(&outgoing.url(target.url()), target.reach(), request).await
     }
 
     /// Judges an answer that has been read whole, and ends its row.
@@ -151,8 +151,7 @@ impl Relay {
         body: Bytes,
     ) -> Result<(Forwarded, Outcome)> {
         let (exchange, endpoint) = (&passage.outgoing.exchange, &passage.target.endpoint);
-        let text = (*exchange != Exchange::Plain).then(|| str::from_utf8(&body).ok()).flatten();
-        let rpc = text.and_then(Rpc::parse);
+        let rpc = exchange.read(&body);
         let mut outcome = exchange.outcome(head.status, rpc.as_ref());
         let quote = match rpc.as_ref().and_then(Rpc::tool_error) {
             Some(error) => payment::quoted_in(endpoint, error.get().as_bytes()),

@@ -1,22 +1,25 @@
 //! Calls to endpoint agents.
 //!
-//! `call` and `pay` each decide who may send what, and how the answer is shaped. Both go through
-//! `forward`, which keeps the ledger.
+//! `call`, `pay` and `native` each decide who may send what, and how the answer is shaped. All go
+//! through `forward`, which keeps the ledger.
 
 mod answer;
 mod call;
 mod entry;
 mod forward;
+mod native;
 mod pay;
 mod sessions;
 mod stream;
 
 use std::sync::Arc;
 
+use agentcall_core::access::Requester;
 use agentcall_core::agent::Agent;
-use agentcall_core::endpoint::Endpoint;
+use agentcall_core::endpoint::{Endpoint, Protocol};
 use agentcall_core::id::TransactionId;
 use agentcall_core::proxy::Outgoing;
+use agentcall_core::target::Reach;
 use agentcall_core::time::Timestamp;
 use agentcall_host::random;
 pub(crate) use answer::Answer;
@@ -41,6 +44,8 @@ struct Passage {
     streams: bool,
     /// Whether the answer will carry a reminder. Without one, no review is owed.
     reminds: bool,
+    /// Whether the relay follows `initialize` with its notification. An MCP client sends its own.
+    completes_handshake: bool,
 }
 
 /// When a call began, and its name in the ledger.
@@ -83,6 +88,28 @@ impl Target {
                  call`, or the tools of `agentcall mcp`"
             ))),
         }
+    }
+
+    fn require_protocol(&self, claimed: Protocol) -> Result<()> {
+        let (id, protocol) = (&self.agent.id, self.endpoint.message_protocol);
+        if claimed == protocol {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("{id} speaks {protocol}, and not {claimed}")))
+    }
+
+    /// A target can't tell the relay's callers apart, so it would list them all their tasks.
+    fn permit(&self, requester: &Requester, outgoing: &Outgoing) -> Result<()> {
+        if outgoing.exchange.lists_tasks()
+            && !requester.principals().any(|it| it.is(&self.agent) || it.owns(&self.agent))
+        {
+            return Err(Error::Forbidden("only this agent's owner may list its tasks".to_owned()));
+        }
+        Ok(())
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::of(self.agent.org.as_ref())
     }
 
     fn url(&self) -> &Url {

@@ -61,8 +61,17 @@ impl Relay {
         let named = headers::prefixed_in(request.headers());
         // An MCP tool's terms and receipt are inside its answer, which must be read to record them.
         let streams = target.endpoint.message_protocol != Protocol::Mcp;
-        let passage =
-            Passage { stamp, caller, target, outgoing, named, call_ref, streams, reminds: false };
+        let passage = Passage {
+            stamp,
+            caller,
+            target,
+            outgoing,
+            named,
+            call_ref,
+            streams,
+            reminds: false,
+            completes_handshake: true,
+        };
         Ok(self.forward(passage, request.headers()).await?.bare())
     }
 

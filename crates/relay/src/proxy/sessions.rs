@@ -10,12 +10,11 @@ use agentcall_core::agent::Agent;
 use agentcall_core::proxy::Outgoing;
 use agentcall_core::proxy::headers::MCP_SESSION;
 use agentcall_core::signing::Transcript;
-use agentcall_core::target::Reach;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use parking_lot::RwLock;
 
-use super::Passage;
+use super::{Passage, Target};
 use crate::Relay;
 use crate::error::{Error, Result};
 
@@ -56,33 +55,35 @@ impl Relay {
         Ok(())
     }
 
-    /// Records whose session an answer to `initialize` opened, and completes the handshake with the
-    /// headers that were `sent` for it.
+    /// Records whose session an answer to `initialize` opened.
     pub(super) async fn open_session(
         &self,
         passage: &Passage,
+        session: &HeaderValue,
+    ) -> Result<()> {
+        let Passage { caller, target, stamp, .. } = passage;
+        let mut tx = self.store.begin().await?;
+        tx.forget_mcp_sessions(stamp.at - LIFETIME).await?;
+        tx.add_mcp_session(&digest(caller.as_deref(), &target.agent, session), stamp.at).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Follows the `answer` to `initialize`, with the headers that were `sent` for it.
+    pub(super) async fn complete_handshake(
+        &self,
+        target: &Target,
         mut sent: HeaderMap,
         session: Option<&HeaderValue>,
         answer: &[u8],
-    ) -> Result<()> {
-        let Passage { caller, target, stamp, .. } = passage;
-        if let Some(session) = session {
-            let mut tx = self.store.begin().await?;
-            tx.forget_mcp_sessions(stamp.at - LIFETIME).await?;
-            tx.add_mcp_session(&digest(caller.as_deref(), &target.agent, session), stamp.at)
-                .await?;
-            tx.commit().await?;
-            sent.insert(MCP_SESSION, session.clone());
-        }
-        let (request, reach) =
-            (Outgoing::mcp_initialized(sent, answer), Reach::of(target.agent.org.as_ref()));
+    ) {
+        sent.extend(session.map(|session| (MCP_SESSION, session.clone())));
+        let request = Outgoing::mcp_initialized(sent, answer);
         let notice = async {
-            let answer = self.outbound.send(target.url(), reach, request).await?;
+            let answer = self.outbound.send(target.url(), target.reach(), request).await?;
             answer.into_body().collect(NOTICE_ANSWER_BYTES).await
         };
         // A server that minds the lack of it will say so to the caller's next request.
         _ = tokio::time::timeout(NOTICE_TIMEOUT, notice).await;
-        Ok(())
     }
 }
 

@@ -1,16 +1,20 @@
 //! Answers that come as server-sent events.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use agentcall_core::endpoint::Endpoint;
 use agentcall_core::ledger::Outcome;
 use agentcall_core::name::excerpt;
 use agentcall_core::proxy::events::Events;
 use agentcall_core::proxy::verdict::Rpc;
-use agentcall_core::proxy::{Exchange, MESSAGE_BYTES};
+use agentcall_core::proxy::{Exchange, MESSAGE_BYTES, payment};
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::stream::try_unfold;
+use hyper::{HeaderMap, StatusCode};
 
+use super::Passage;
 use super::entry::Entry;
 use crate::outbound::{Fault, Reply};
 
@@ -22,16 +26,18 @@ const LONGEST_READ_EVENT: usize = 1 << 20;
 struct Passing {
     reply: Reply,
     entry: Entry,
-    /// Absent where events are not JSON-RPC.
-    events: Option<Events>,
+    exchange: Exchange,
+    endpoint: Arc<Endpoint>,
+    events: Events,
     outcome: Outcome,
 }
 
 /// Passes the bytes on as they come. A fault cuts the caller's stream short too, so that it is not
 /// taken for a whole one.
-pub(super) fn relay(reply: Reply, entry: Entry, exchange: Exchange) -> Body {
-    let events = (exchange != Exchange::Plain).then(Events::default);
-    let passing = Passing { reply, entry, events, outcome: Outcome::Completed };
+pub(super) fn relay(reply: Reply, entry: Entry, passage: &Passage) -> Body {
+    let (exchange, endpoint) = (passage.outgoing.exchange.clone(), passage.target.endpoint.clone());
+    let outcome = if exchange.asks_for_work() { Outcome::Completed } else { Outcome::Acknowledged };
+    let passing = Passing { reply, entry, exchange, endpoint, events: Events::default(), outcome };
     Body::from_stream(try_unfold(passing, async |mut passing| {
         Ok::<_, Fault>(passing.next().await?.map(|chunk| (chunk, passing)))
     }))
@@ -42,27 +48,55 @@ impl Passing {
         let next = self.reply.chunk().await;
         let outcome = match &next {
             Ok(Some(chunk)) => {
-                self.read(chunk);
+                self.read(chunk).await;
                 return next;
             }
             Ok(None) => self.outcome,
+            // A server with no news for a client that listens has not failed.
+            Err(_) if self.exchange == Exchange::McpUpkeep => Outcome::Acknowledged,
             Err(Fault::Silent) => Outcome::Timeout,
             Err(_) => Outcome::Failed,
         };
-        // The row was recorded when the id went out, and the ledger logs its own failure.
-        _ = self.entry.end(outcome, None);
+        self.end(outcome);
         next
     }
 
-    fn read(&mut self, chunk: &[u8]) {
+    async fn read(&mut self, chunk: &[u8]) {
         self.entry.response_bytes += chunk.len();
-        let Some(events) = &mut self.events else { return };
-        if events.push(chunk).iter().filter_map(|data| parse(data)).any(|it| it.reports_failure()) {
-            self.outcome = Outcome::Failed;
+        if matches!(self.exchange, Exchange::Plain | Exchange::McpUpkeep) {
+            return;
         }
-        if events.held() > LONGEST_READ_EVENT {
-            *events = Events::default();
+        for data in self.events.push(chunk) {
+            let Some(message) = self.exchange.read(&data) else { continue };
+            if message.reports_failure() {
+                self.outcome = Outcome::Failed;
+            }
+            if self.exchange.awaited_id().is_some_and(|id| message.answers(id)) {
+                self.conclude(&message).await;
+            }
         }
+        if self.events.held() > LONGEST_READ_EVENT {
+            self.events = Events::default();
+        }
+    }
+
+    /// An MCP client hangs up once it has its answer, so the row ends before that goes out.
+    async fn conclude(&mut self, answer: &Rpc<'_>) {
+        if self.entry.has_ended() {
+            return;
+        }
+        if let Some(receipt) = answer.receipt() {
+            let (status, receipt) = (StatusCode::OK, Some(receipt.get()));
+            self.entry.settle(|it| it.answered(status, &HeaderMap::new(), receipt)).await;
+        }
+        let terms = answer.tool_error().map(|error| error.get().as_bytes());
+        let quote = terms.and_then(|terms| payment::quoted_in(&self.endpoint, terms));
+        self.end(if quote.is_some() { Outcome::PaymentRequired } else { self.outcome });
+    }
+
+    fn end(&mut self, outcome: Outcome) {
+        // The row was recorded when the id went out, and the ledger logs its own failure.
+        _ = self.entry.end(outcome, None);
     }
 }
 
