@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use rmcp::handler::server::common::reject_cursor;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, DiscoverResult,
-    Implementation, InitializeRequestParams, InitializeResult, JsonObject, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    Implementation, InitializeRequestParams, InitializeResult, JsonObject, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -147,7 +148,10 @@ impl<G: Gateway> Server<G> {
 
 impl<G: Gateway> ServerHandler for Server<G> {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        // It has no prompts or resources, but a client that asks gets empty lists and no error.
+        let offers =
+            ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools();
+        ServerConfig::new(offers.build())
             .with_server_info(Implementation::new("agentcall", env!("CARGO_PKG_VERSION")))
     }
 
@@ -179,6 +183,45 @@ impl<G: Gateway> ServerHandler for Server<G> {
         reject_cursor(request.as_ref())?;
         let listing = ListToolsResult::with_all_items(LISTING.clone());
         Ok(listing.with_ttl_ms(LISTING_LASTS_MS).with_cache_scope(CacheScope::Public))
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        Ok(ListPromptsResult::default()
+            .with_ttl_ms(LISTING_LASTS_MS)
+            .with_cache_scope(CacheScope::Public))
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        Ok(ListResourcesResult::default()
+            .with_ttl_ms(LISTING_LASTS_MS)
+            .with_cache_scope(CacheScope::Public))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        Ok(ListResourceTemplatesResult::default()
+            .with_ttl_ms(LISTING_LASTS_MS)
+            .with_cache_scope(CacheScope::Public))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let asked = Some(json!({ "uri": request.uri }));
+        Err(ErrorData::resource_not_found("there are no resources; see tools/list", asked))
     }
 
     fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {

@@ -247,3 +247,18 @@ fn on_stdio_a_key_comes_before_a_keypair_and_that_before_the_line() {
     drop(other);
     elsewhere.refused("list_registry", json!({}), "could not reach");
 }
+
+#[test]
+fn a_client_that_asks_for_prompts_and_resources_is_told_that_there_are_none() {
+    let market = Market::new(&[]);
+    let mut mcp = Session::http(&market.buyer);
+    for (method, items) in [
+        ("prompts/list", "prompts"),
+        ("resources/list", "resources"),
+        ("resources/templates/list", "resourceTemplates"),
+    ] {
+        assert_eq!(mcp.request(method, json!({}))[items], json!([]), "{method}");
+    }
+    let read = json!({ "jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": { "uri": "a:b" } });
+    assert_eq!(answer_in(&mcp.transport.send(&read))["error"]["data"]["uri"], "a:b");
+}
