@@ -77,6 +77,20 @@ fn every_card_leads_to_the_public_url_and_names_no_inner_host() {
 }
 
 #[test]
+fn a_card_is_not_sent_again_to_a_client_that_has_it() {
+    let (rig, target) = (Rig::new(), freight());
+    let [(route, tag), (_, other_tag)] = ["one", "two"].map(|id| {
+        rig.list(id, &target.url, json!({}));
+        let route = format!("/a2a/{id}/.well-known/agent-card.json");
+        let card = rig.caller.get(&route).has_status(200);
+        assert_eq!(card.headers["cache-control"], "private, no-cache");
+        (route, card.headers["etag"].to_str().unwrap().to_owned())
+    });
+    rig.caller.with_header("if-none-match", &tag).get(&route).has_status(304);
+    rig.caller.with_header("if-none-match", &other_tag).get(&route).has_status(200);
+}
+
+#[test]
 fn json_rpc_keeps_its_bytes_and_goes_to_the_interface_of_its_version() {
     let (rig, target) = (Rig::new(), freight());
     rig.list("freight", &target.url, json!({}));

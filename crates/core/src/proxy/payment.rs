@@ -129,6 +129,13 @@ impl Payment {
         Self { price_mismatch, ..self }
     }
 
+    /// The target answered with its terms, so it did not take this payment unless a receipt says so.
+    pub fn asked_again(&mut self) {
+        if self.outcome == Settlement::Unknown {
+            self.outcome = Settlement::Refused;
+        }
+    }
+
     /// Takes in the target's answer. Only a receipt confirms a payment; `inline` is an MCP tool's.
     pub fn answered(&mut self, status: StatusCode, headers: &HeaderMap, inline: Option<&str>) {
         let receipt = RECEIPT_HEADERS.iter().find_map(|name| headers.get(*name)).map(decode);

@@ -62,6 +62,7 @@ async fn card(
     State(relay): State<Relay>,
     requester: Requester,
     Path(id): Path<String>,
+    request: Request,
 ) -> Result<Answer> {
-    relay.native_card(&requester, &id).await
+    relay.native_card(&requester, &id, request.headers()).await
 }

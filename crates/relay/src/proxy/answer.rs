@@ -6,6 +6,7 @@ use agentcall_core::proxy::Withheld;
 use agentcall_core::proxy::answer::{self, CallResult, HowToPay, outer_status, unrepeatable};
 use agentcall_core::proxy::headers::{self, JSON, MCP_SESSION, TRANSACTION};
 use agentcall_core::review::Terms;
+use agentcall_core::signing::{Fixed, Transcript};
 use agentcall_core::wire::RelayUrl;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -108,7 +109,20 @@ impl Answer {
         Self { status, headers, content }
     }
 
-    pub(super) fn json(status: StatusCode, body: Bytes) -> Self {
+    /// A JSON document that a client may keep, if it asks each time whether its copy is still good.
+    pub(super) fn document(body: Bytes, request: &HeaderMap) -> Self {
+        let digest = Fixed(Transcript::new("entity tag").bytes(&body).digest());
+        let tag = HeaderValue::try_from(format!("\"{digest}\"")).expect("it is base64");
+        let mut answer = match request.get(header::IF_NONE_MATCH) == Some(&tag) {
+            true => Self::json(StatusCode::NOT_MODIFIED, Bytes::new()),
+            false => Self::json(StatusCode::OK, body),
+        };
+        answer.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+        answer.headers.insert(header::ETAG, tag);
+        answer
+    }
+
+    fn json(status: StatusCode, body: Bytes) -> Self {
         let mut answer = Self::new(status, Content::Whole { body, is_json: true });
         answer.headers.insert(header::CONTENT_TYPE, JSON);
         answer

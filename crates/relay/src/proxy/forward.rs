@@ -166,8 +166,8 @@ impl Relay {
         entry
             .settle(|payment| {
                 payment.answered(head.status, &head.headers, receipt);
-                if quote.is_some() && payment.outcome == Settlement::Unknown {
-                    payment.outcome = Settlement::Refused;
+                if quote.is_some() {
+                    payment.asked_again();
                 }
             })
             .await;

@@ -5,7 +5,7 @@ use agentcall_core::access::Requester;
 use agentcall_core::endpoint::{Endpoint, Protocol};
 use agentcall_core::proxy::{Native, Withheld, headers};
 use bytes::Bytes;
-use hyper::{Request, StatusCode};
+use hyper::{HeaderMap, Request};
 
 use super::answer::Content;
 use super::{Answer, Passage, Target};
@@ -57,6 +57,7 @@ impl Relay {
         &self,
         requester: &Requester,
         agent_id: &str,
+        headers: &HeaderMap,
     ) -> Result<Answer> {
         let target = self.native_target(requester, agent_id, Protocol::A2a)?;
         let registered = target.endpoint.url.as_ref().expect("a target has a URL");
@@ -68,7 +69,7 @@ impl Relay {
             status: 502,
             detail: format!("{agent_id} gave no agent card: {fault}. Use /call, or tell its owner"),
         })?;
-        Ok(Answer::json(StatusCode::OK, card))
+        Ok(Answer::document(card, headers))
     }
 
     fn native_target(&self, requester: &Requester, id: &str, protocol: Protocol) -> Result<Target> {

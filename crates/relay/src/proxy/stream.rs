@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentcall_core::endpoint::Endpoint;
-use agentcall_core::ledger::Outcome;
+use agentcall_core::ledger::{Outcome, Payment};
 use agentcall_core::name::excerpt;
 use agentcall_core::proxy::events::Events;
 use agentcall_core::proxy::verdict::Rpc;
@@ -91,7 +91,11 @@ impl Passing {
         }
         let terms = answer.tool_error().map(|error| error.get().as_bytes());
         let quote = terms.and_then(|terms| payment::quoted_in(&self.endpoint, terms));
-        self.end(if quote.is_some() { Outcome::PaymentRequired } else { self.outcome });
+        if quote.is_some() {
+            self.outcome = Outcome::PaymentRequired;
+            self.entry.settle(Payment::asked_again).await;
+        }
+        self.end(self.outcome);
     }
 
     fn end(&mut self, outcome: Outcome) {
