@@ -79,7 +79,9 @@ impl Call {
 
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
         ensure!(
-            std::env::var_os("AGENTCALL_CALLER").is_none(),
+            ["AGENTCALL_CALLER", "AGENTCALL_TASK"]
+                .iter()
+                .all(|name| std::env::var_os(name).is_none()),
             "an agent that is answering a call may not make one"
         );
         let (line, callee) = cx.reach(&self.target)?;

@@ -55,6 +55,9 @@ pub struct Access {
     /// What all calls may cost in 24 hours, as the agent reports it; `none` lifts the limit
     #[arg(long, value_name = "USD", value_parser = budget)]
     daily_usd: Option<Budget>,
+    /// The memory that agents may hold while they wait for a call; 0 starts none ahead
+    #[arg(long, value_name = "MIB")]
+    standby_mib: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -170,6 +173,7 @@ impl Access {
                 access.concurrency = self.concurrency.unwrap_or(access.concurrency);
                 access.calls_per_hour = self.calls_per_hour.unwrap_or(access.calls_per_hour);
                 access.daily_usd = self.daily_usd.map_or(access.daily_usd, |Budget(usd)| usd);
+                access.standby_mib = self.standby_mib.unwrap_or(access.standby_mib);
             })
             .await?;
         }
@@ -181,6 +185,7 @@ impl Access {
             ("concurrency", access.concurrency.to_string()),
             ("calls-per-hour", access.calls_per_hour.to_string()),
             ("daily-usd", access.daily_usd.map_or("none".to_owned(), |usd| usd.to_string())),
+            ("standby-mib", access.standby_mib.to_string()),
             (
                 "blocked",
                 if blocked.is_empty() { "nobody".to_owned() } else { output::joined(blocked) },

@@ -44,10 +44,10 @@ pub struct Setup {
 
 #[derive(Args)]
 pub(super) struct AgentFlags {
-    /// What answers [default: claude or codex if installed, or else files]
+    /// What answers [default: the first of claude, codex and files that can run confined here]
     #[arg(long, value_name = "KIND", value_parser = PossibleValuesParser::new(Kind::VARIANTS).try_map(|kind| kind.parse::<Kind>()))]
     agent: Option<Kind>,
-    /// The shell command that answers
+    /// The shell command that answers, for `command` and `acp`
     #[arg(long, value_name = "CMD")]
     agent_command: Option<String>,
 }
@@ -124,8 +124,8 @@ impl Setup {
 impl AgentFlags {
     /// `None` if neither flag was given.
     pub(super) fn choose(&self) -> Result<Option<Agent>> {
-        let is_given = self.agent.is_some() || self.agent_command.is_some();
-        is_given.then(|| Agent::choose(self.agent, self.agent_command.clone())).transpose()
+        let kind = self.agent.or(self.agent_command.as_ref().map(|_| Kind::Command));
+        kind.map(|kind| Agent::choose(kind, self.agent_command.clone())).transpose()
     }
 }
 
@@ -137,9 +137,24 @@ pub(super) fn configure(
 ) -> Result<Ready> {
     let (held_agent, held_workdir) =
         Answering::read(line)?.map(|held| (held.agent, held.workdir)).unzip();
-    let agent = agent.or(held_agent).map_or_else(|| Agent::choose(None, None), Ok)?;
-    let answering = Answering { agent, workdir: workdir.or(held_workdir.flatten()) };
-    let ready = answering.prepare(line, Task::ask())?;
+    let workdir = workdir.or(held_workdir.flatten());
+    let prepare = |agent| {
+        let answering = Answering { agent, workdir: workdir.clone() };
+        answering.prepare(line, Task::ask()).map(|ready| (answering, ready))
+    };
+    let (answering, ready) = match agent.or(held_agent) {
+        Some(agent) => prepare(agent)?,
+        None => {
+            // First, so that a folder that no agent may share is not blamed on each in turn.
+            let files = prepare(Agent::Files)?;
+            let fit = Agent::installed().find_map(|agent| {
+                let kind = agent.kind();
+                let explain = |why| output::note(format_args!("Passing over {kind}: {why:#}."));
+                prepare(agent).map_err(explain).ok()
+            });
+            fit.unwrap_or(files)
+        }
+    };
     Answering::write(Some(&answering), line)?;
     Ok(ready)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::harness::{ECHO, GATED, Output, Team, eventually, files_under, text};
+use crate::harness::{ECHO, GATED, Output, Team, eventually, folder_holds, text, write};
 
 fn open(team: &Team, args: &[&str]) -> String {
     let reply = team.ann.json(&[&["call", "@acme/ken", "hi"], args].concat());
@@ -27,17 +27,19 @@ fn has_ended(team: &Team) {
 fn it_ends_30_minutes_after_its_last_turn_and_its_files_go() {
     let team = Team::new(r#"touch "$AGENTCALL_SESSION_DIR/notes"; echo "$AGENTCALL_TURN""#);
     let _listener = team.ken.listen();
-    open(&team, &[]);
+    write(&team.ann.workdir.join("trace.log"), "an attached trace");
+    open(&team, &["--file", "trace.log"]);
     for turn in ["2", "3"] {
         team.world.advance(Duration::from_mins(28));
         assert_eq!(team.call(&["--continue", "more"]).ok(), turn);
     }
     let conversations = team.ken.line_file("acme", "conversations");
-    assert!(!files_under(&conversations).is_empty());
+    assert!(folder_holds(&conversations, "an attached trace"));
 
     team.world.advance(Duration::from_mins(30));
     has_ended(&team);
     eventually("its folder is deleted", || conversations.read_dir().unwrap().count() == 0);
+    assert!(!folder_holds(&team.ken.home, "an attached trace"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod agent_kinds;
 mod calling;
 #[cfg(target_os = "linux")]
 mod confinement;
@@ -13,6 +14,8 @@ mod failures;
 mod files_agent;
 mod harness;
 mod jobs;
+#[cfg(target_os = "linux")]
+mod leaks;
 mod manual;
 mod membership;
 mod offers;

@@ -1,21 +1,34 @@
 //! Which program answers a line's calls.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::acp::Known;
+use crate::command::split_program;
 use crate::environment::{Environment, owners};
-use crate::{claude, codex};
+use crate::{acp, claude, codex};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Agent {
     Files,
-    Command { command: String },
-    Claude { program: PathBuf },
-    Codex { program: PathBuf },
+    Command {
+        command: String,
+    },
+    Claude {
+        program: PathBuf,
+    },
+    Codex {
+        program: PathBuf,
+    },
+    /// `arguments` is the rest of the shell command.
+    Acp {
+        program: PathBuf,
+        arguments: String,
+    },
 }
 
 #[derive(
@@ -25,6 +38,7 @@ pub enum Agent {
 pub enum Kind {
     Claude,
     Codex,
+    Acp,
     Command,
     Files,
 }
@@ -36,6 +50,7 @@ impl Agent {
             Self::Command { .. } => Kind::Command,
             Self::Claude { .. } => Kind::Claude,
             Self::Codex { .. } => Kind::Codex,
+            Self::Acp { .. } => Kind::Acp,
         }
     }
 
@@ -48,6 +63,7 @@ impl Agent {
                 environment.adopt(&["CLAUDE_CONFIG_DIR"], owners());
                 claude::adopt_provider(&mut environment, owners);
             }
+            Self::Acp { program, .. } => acp::adopt_for_service(program, &mut environment)?,
             Self::Codex { .. } => {
                 environment.adopt(&["CODEX_API_KEY", "CODEX_HOME"], owners());
                 codex::adopt_provider(&mut environment)?;
@@ -59,33 +75,55 @@ impl Agent {
             .collect())
     }
 
-    /// From `--agent` and `--agent-command`. With neither: Claude Code or else Codex, if one is
-    /// on PATH, or else `files`.
-    pub fn choose(kind: Option<Kind>, command: Option<String>) -> Result<Self> {
-        let claude = || find(Kind::Claude).map(|program| Self::Claude { program });
-        let codex = || find(Kind::Codex).map(|program| Self::Codex { program });
-        match (kind, command) {
-            (None | Some(Kind::Command), Some(command)) if !command.trim().is_empty() => {
-                Ok(Self::Command { command })
+    /// Where a coding agent was found when it was chosen.
+    pub fn program(&self) -> Option<&Path> {
+        match self {
+            Self::Claude { program } | Self::Codex { program } | Self::Acp { program, .. } => {
+                Some(program)
             }
-            (Some(Kind::Command), _) | (None, Some(_)) => {
-                bail!("the command agent has nothing to run; name it with --agent-command")
+            Self::Files | Self::Command { .. } => None,
+        }
+    }
+
+    /// From `--agent` and `--agent-command`.
+    pub fn choose(kind: Kind, command: Option<String>) -> Result<Self> {
+        match (kind, command.filter(|command| !command.trim().is_empty())) {
+            (Kind::Command, Some(command)) => Ok(Self::Command { command }),
+            (Kind::Acp, Some(command)) => Self::acp(&command),
+            (Kind::Command | Kind::Acp, None) => {
+                bail!("the {kind} agent has nothing to run; name it with --agent-command")
             }
-            (Some(kind), Some(_)) => {
+            (_, Some(_)) => {
                 bail!("the {kind} agent takes no --agent-command; drop it, or use --agent command")
             }
-            (Some(Kind::Claude), None) => claude(),
-            (Some(Kind::Codex), None) => codex(),
-            (Some(Kind::Files), None) => Ok(Self::Files),
-            (None, None) => Ok(claude().or_else(|_| codex()).unwrap_or(Self::Files)),
+            (Kind::Claude, None) => Ok(Self::Claude { program: find("claude".as_ref())? }),
+            (Kind::Codex, None) => Ok(Self::Codex { program: find("codex".as_ref())? }),
+            (Kind::Files, None) => Ok(Self::Files),
         }
+    }
+
+    /// The coding agents that are on PATH and need no command, best first.
+    pub fn installed() -> impl Iterator<Item = Self> {
+        [Kind::Claude, Kind::Codex].into_iter().filter_map(|kind| Self::choose(kind, None).ok())
+    }
+
+    fn acp(command: &str) -> Result<Self> {
+        let (program, arguments) = split_program(command);
+        if let Some(switch) = Known::of(&program).map(Known::switch) {
+            ensure!(
+                arguments.split_whitespace().any(|word| word == switch),
+                "{0} speaks ACP only when told to; use --agent-command '{0} {switch}'",
+                program.display()
+            );
+        }
+        Ok(Self::Acp { program: find(&program)?, arguments: arguments.to_owned() })
     }
 }
 
 /// Links stay unresolved, because an update moves what they point to.
-fn find(kind: Kind) -> Result<PathBuf> {
-    let program = which::which(kind.to_string()).ok().with_context(|| {
-        format!("`{kind}` is not on PATH; install it, or choose another --agent")
+fn find(name: &Path) -> Result<PathBuf> {
+    let program = which::which(name).ok().with_context(|| {
+        format!("`{}` is not on PATH; install it, or choose another --agent", name.display())
     })?;
     Ok(std::path::absolute(program)?)
 }

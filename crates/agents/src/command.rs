@@ -12,17 +12,24 @@ use tokio_util::sync::CancellationToken;
 
 use crate::process::Process;
 use crate::reply::Reply;
-use crate::stage::{Launch, Stage};
-use crate::{Answer, Error, blocking};
+use crate::stage::{Launch, Stage, attach};
+use crate::{Answer, Error, Setup, Turn, blocking};
 
 pub async fn run(
-    stage: Stage,
+    setup: Setup,
+    turn: Turn,
     command: String,
     deltas: UnboundedSender<String>,
     stop: CancellationToken,
 ) -> Result<Answer, Error> {
-    let start =
-        move || Ok((Process::start(&stage, launch(&stage, &command)?)?, stage.turn.message));
+    let start = move || {
+        let stage = Stage::prepare(setup, &turn.dir)?;
+        attach(&turn.attachments, &stage.files)?;
+        let launch = launch(&stage, &turn, &command)?;
+        let started =
+            Process::start(&launch, &stage.plan(&launch), &stage.dir, &stage.setup.workdir)?;
+        Ok((started, turn.message))
+    };
     let ((mut process, mut stdin, stdout), message) = blocking(start).await?;
     let mut reply = Reply::new(process.redactor(), Some(deltas));
     let ask = async move {
@@ -43,21 +50,18 @@ pub async fn run(
     if exit.status.success() { Ok(reply.finish()) } else { Err(exit.failure()) }
 }
 
-fn launch(stage: &Stage, command: &str) -> anyhow::Result<Launch> {
+fn launch(stage: &Stage, turn: &Turn, command: &str) -> anyhow::Result<Launch> {
     let mut launch = stage.command()?;
     let environment = &mut launch.environment;
+    environment.set("AGENTCALL_CALLER", turn.caller.to_string());
     environment.set("AGENTCALL_INSTRUCTIONS", &stage.setup.instructions);
-    environment.set("AGENTCALL_TURN", stage.turn.number.to_string());
+    environment.set("AGENTCALL_TURN", turn.number.to_string());
     environment.set("AGENTCALL_SESSION_DIR", &stage.session);
     environment.set("AGENTCALL_FILES_DIR", &stage.files);
     if let Some(history) = &stage.history {
         environment.set("AGENTCALL_GIT_HISTORY", history);
     }
-    let (program, rest) = first_word(command);
-    let program = match (program.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(inside), Some(home)) => home.join(inside),
-        _ => PathBuf::from(program),
-    };
+    let (program, rest) = split_program(command);
     let search_path = &launch.environment.variables()["PATH"];
     let mut command = command.to_owned();
     // A path into the working directory is left alone: a task that writes could point it anywhere.
@@ -72,6 +76,15 @@ fn launch(stage: &Stage, command: &str) -> anyhow::Result<Launch> {
     }
     launch.args(["/bin/sh", "-c", &command]);
     Ok(launch)
+}
+
+/// The program that a shell command names, and the rest of the command.
+pub fn split_program(command: &str) -> (PathBuf, &str) {
+    let (program, rest) = first_word(command);
+    match (program.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(inside), Some(home)) => (home.join(inside), rest),
+        _ => (program.into(), rest),
+    }
 }
 
 fn first_word(command: &str) -> (&str, &str) {

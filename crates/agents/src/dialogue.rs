@@ -1,29 +1,23 @@
-//! Drives a coding agent that speaks JSON lines on its standard streams.
+//! A coding agent's protocol of JSON lines, with no I/O.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use anyhow::Context;
-use futures_util::StreamExt;
-use serde_json::Value;
-use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::sync::CancellationToken;
+use crate::{Answer, Error};
 
-use crate::login::Login;
-use crate::process::Process;
-use crate::reply::Reply;
-use crate::stage::{Launch, Stage};
-use crate::{Answer, Error, blocking};
+const METHOD_NOT_FOUND: i32 = -32601;
 
-const LONGEST_LINE: usize = 64 << 20;
-/// How long an agent that has answered may take to save its session and exit.
-const GRACE: Duration = Duration::from_secs(5);
-
-/// One turn of an agent's protocol, with no I/O.
+/// One process's side of one conversation.
 pub trait Dialogue: Send + 'static {
-    fn open(&mut self) -> Value;
+    /// What the command line has to say about the session.
+    fn arguments(&self) -> Option<String> {
+        None
+    }
+    /// The first line of whatever can be done before there is a question.
+    fn open(&mut self) -> Option<Value>;
+    fn is_ready(&self) -> bool;
+    /// Starts a turn, once it is ready.
+    fn ask(&mut self, question: &str) -> Value;
     fn hear(&mut self, event: &Value) -> Step;
 }
 
@@ -37,81 +31,38 @@ pub enum Step {
     End(Result<Answer, Error>),
 }
 
-pub struct Prepared<D> {
-    pub launch: Launch,
-    pub login: Login,
-    pub dialogue: D,
+/// The session of an agent that reports what all of it has cost so far.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Session {
+    pub id: String,
+    cost_usd: f64,
 }
 
-pub async fn run<D: Dialogue>(
-    stage: Stage,
-    prepare: impl FnOnce(&Stage) -> anyhow::Result<Prepared<D>> + Send + 'static,
-    deltas: UnboundedSender<String>,
-    stop: CancellationToken,
-) -> Result<Answer, Error> {
-    let start = move || {
-        let Prepared { launch, login, dialogue } = prepare(&stage)?;
-        Ok((Process::start(&stage, launch)?, login, dialogue))
-    };
-    let ((mut process, stdin, stdout), mut login, dialogue) = blocking(start).await?;
-    let redactor = process.redactor();
-    let mut stream = Reply::new(redactor.clone(), Some(deltas));
-    let (outbox, lines) = unbounded_channel();
-    let mut events = FramedRead::new(stdout, LinesCodec::new_with_max_length(LONGEST_LINE));
-    let talk = async {
-        let (_, ending) =
-            tokio::join!(speak(stdin, lines), listen(dialogue, &mut events, outbox, &mut stream));
-        let exit = async { tokio::join!(events.count(), process.exited()) };
-        tokio::time::timeout(GRACE, exit).await.ok();
-        ending
-    };
-    let ending = tokio::select! {
-        ending = stop.run_until_cancelled(talk) => ending,
-        error = login.keep_in_sync() => Some(Err(error)),
-    };
-    let exit = process.end().await?;
-    login.sync()?;
-    match ending.ok_or(Error::Stopped)??.ok_or_else(|| exit.failure())? {
-        Ok(answer) => {
-            stream.finish();
-            let mut reply = Reply::new(redactor, None);
-            reply.push(&answer.text);
-            let Answer { text, truncated, .. } = reply.finish();
-            Ok(Answer { text, truncated, ..answer })
-        }
-        Err(Error::Failed(cause)) => Err(Error::failed(&redactor.redact(&cause))),
-        Err(error) => Err(error),
+impl Session {
+    pub fn parse(saved: Option<&str>) -> anyhow::Result<Option<Self>> {
+        Ok(saved.map(serde_json::from_str).transpose()?)
+    }
+
+    pub fn save(&self) -> String {
+        json!(self).to_string()
+    }
+
+    /// The cost of the turn that brought the session to `total`.
+    pub fn charge(&mut self, total: f64) -> f64 {
+        let before = std::mem::replace(&mut self.cost_usd, total);
+        ((total - before).max(0.0) * 1e9).round() / 1e9
     }
 }
 
-/// Apart from the listening, so that neither full pipe can block the other.
-async fn speak(mut stdin: ChildStdin, mut lines: UnboundedReceiver<Value>) {
-    while let Some(line) = lines.recv().await {
-        // An agent that has gone shows on its output.
-        stdin.write_all(format!("{line}\n").as_bytes()).await.ok();
-    }
+/// A JSON-RPC request. One of each method is under way at most, so its id can be its name.
+pub fn request(method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})
 }
 
-/// `None` if the output ends before the turn does.
-async fn listen(
-    mut dialogue: impl Dialogue,
-    events: &mut FramedRead<ChildStdout, LinesCodec>,
-    outbox: UnboundedSender<Value>,
-    stream: &mut Reply,
-) -> anyhow::Result<Option<Result<Answer, Error>>> {
-    outbox.send(dialogue.open())?;
-    while let Some(line) = events.next().await {
-        let line = line.context("could not read the agent's output")?;
-        // A launcher may print a notice of its own.
-        let Ok(event) = serde_json::from_str(&line) else { continue };
-        match dialogue.hear(&event) {
-            Step::Wait => {}
-            Step::Send(lines) => lines.into_iter().try_for_each(|line| outbox.send(line))?,
-            Step::Write(piece) => stream.push(&piece),
-            Step::End(ending) => return Ok(Some(ending)),
-        }
-    }
-    Ok(None)
+/// The answer to a request of the agent's own, for which it would otherwise wait for ever.
+pub fn refusal(id: &Value) -> Value {
+    let error = json!({"code": METHOD_NOT_FOUND, "message": "nobody is there to answer"});
+    json!({"jsonrpc": "2.0", "id": id, "error": error})
 }
 
 /// The string at a JSON pointer, or an empty one.

@@ -5,6 +5,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use serde_json::Value;
+
 /// In these lists, a name that ends in `_` stands for every name that starts with it.
 const BASIC: &[&str] = &["LANG", "LC_", "LOGNAME", "TZ", "USER"];
 const PROXIES: &[&str] = &[
@@ -39,7 +41,7 @@ const SECRET_ENDINGS: &[&str] =
     &["HEADERS", "KEY", "PASSPHRASE", "SECRET", "TOKEN", "TOKEN_BEDROCK"];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Environment {
     variables: BTreeMap<String, OsString>,
     secrets: Vec<String>,
@@ -77,6 +79,11 @@ impl Environment {
     /// Notes a secret that the agent gets by other means.
     pub fn conceal(&mut self, value: &str) {
         self.secrets.push(value.to_owned());
+    }
+
+    /// Notes the keys and tokens in a JSON file.
+    pub fn conceal_tokens(&mut self, json: &str) {
+        self.secrets.extend(tokens(json));
     }
 
     /// Takes those of `offered` that `names` lists.
@@ -117,6 +124,25 @@ impl Environment {
     }
 }
 
+/// The values of a JSON file's fields that are named like secrets.
+pub fn tokens(login: &str) -> Vec<String> {
+    let mut tokens = Vec::new();
+    let mut objects = vec![serde_json::from_str(login).unwrap_or_default()];
+    while let Some(object) = objects.pop() {
+        let Value::Object(fields) = object else { continue };
+        for (name, value) in fields {
+            let is_secret = ["access", "key", "refresh", "token"]
+                .iter()
+                .any(|end| name.to_lowercase().ends_with(end));
+            match value {
+                Value::String(token) if is_secret && !token.is_empty() => tokens.push(token),
+                other => objects.push(other),
+            }
+        }
+    }
+    tokens
+}
+
 /// The listener's own variables.
 pub fn owners() -> impl Iterator<Item = (String, String)> {
     env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
@@ -124,10 +150,10 @@ pub fn owners() -> impl Iterator<Item = (String, String)> {
 
 /// The owner's PATH, without the entries that would find a program in the working directory.
 /// A service's PATH is short, so `first` can name the folder where an agent has its `node`.
-pub fn search_path(first: Option<&Path>, workdir: &Path) -> OsString {
+pub fn search_path<'a>(first: impl IntoIterator<Item = &'a Path>, workdir: &Path) -> OsString {
     let owners = env::var_os("PATH").unwrap_or_default();
     let listed = env::split_paths(&owners).chain(env::split_paths(SYSTEM_PATH));
-    let folders = first.map(Path::to_owned).into_iter().chain(listed);
+    let folders = first.into_iter().map(Path::to_owned).chain(listed);
     env::join_paths(folders.filter(|folder| folder.is_absolute() && !folder.starts_with(workdir)))
         .unwrap_or_else(|_| SYSTEM_PATH.into())
 }

@@ -1,5 +1,6 @@
 //! Runs an agent for one turn, confined to what its task grants.
 
+mod acp;
 mod agent;
 mod claude;
 mod codex;
@@ -11,13 +12,17 @@ mod history;
 mod login;
 mod process;
 mod prompt;
+mod recipe;
 mod redact;
 mod reply;
 mod sandbox;
 mod sensitive;
 mod setup;
+mod shell;
 mod stage;
+mod standby;
 mod survey;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -28,8 +33,10 @@ use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, Kind};
 pub use setup::{Setup, Unfit};
+pub use standby::Standby;
 
-use crate::stage::Stage;
+use crate::recipe::Recipe;
+use crate::worker::Worker;
 
 /// The most that the owner's history keeps about a failure.
 const CAUSE_BYTES: usize = 4096;
@@ -83,37 +90,58 @@ impl From<anyhow::Error> for Error {
     }
 }
 
-/// Answers one turn, and returns only once the agent's processes have all ended. `deltas` gets
-/// redacted pieces of the reply as it is written.
+/// Answers one turn. `deltas` gets redacted pieces of the reply as it is written.
+///
+/// `standby` brings the process that waits for this conversation, and takes away the one that is
+/// fit to wait for its next turn. Every other process of the agent has ended on return.
 pub async fn run(
     setup: &Setup,
     turn: Turn,
+    standby: &mut Option<Standby>,
     deltas: UnboundedSender<String>,
     stop: CancellationToken,
 ) -> Result<Answer, Error> {
     setup.check().map_err(anyhow::Error::from)?;
-    let stage = |turn| {
-        let setup = setup.clone();
-        blocking(move || Stage::prepare(setup, turn))
-    };
     match &setup.agent {
         Agent::Files => files::run(setup, turn, deltas, stop).await,
         Agent::Command { command } => {
-            command::run(stage(turn).await?, command.clone(), deltas, stop).await
+            command::run(setup.clone(), turn, command.clone(), deltas, stop).await
         }
-        Agent::Claude { program } => {
-            let owner =
-                stop.run_until_cancelled(claude::Owner::read()).await.ok_or(Error::Stopped)??;
-            let program = program.clone();
-            let prepare = move |stage: &Stage| claude::prepare(stage, &program, owner);
-            dialogue::run(stage(turn).await?, prepare, deltas, stop).await
-        }
-        Agent::Codex { program } => {
-            let program = program.clone();
-            let prepare = move |stage: &Stage| codex::prepare(stage, &program);
-            dialogue::run(stage(turn).await?, prepare, deltas, stop).await
+        Agent::Claude { .. } | Agent::Codex { .. } | Agent::Acp { .. } => {
+            let hired = stop.run_until_cancelled(hire(setup, turn, standby.take())).await;
+            let (worker, question) = hired.ok_or(Error::Stopped)??;
+            let (answer, worker) = worker.answer(&question, deltas, &stop).await?;
+            *standby = worker.map(Standby::keep);
+            Ok(answer)
         }
     }
+}
+
+/// The waiting process if it is as good as a new one, or else a new one; and what to ask it.
+async fn hire(
+    setup: &Setup,
+    turn: Turn,
+    standby: Option<Standby>,
+) -> anyhow::Result<(Worker, String)> {
+    let mut waiting = match standby {
+        Some(standby) => standby.take().await,
+        None => None,
+    };
+    let session = turn.session.clone();
+    let (recipe, dialogue) = Recipe::of(setup.clone(), turn.dir.clone(), session.clone()).await?;
+    let files = stage::files_dir(&recipe.dir);
+    let question = prompt::question(&turn, &files);
+    if !turn.attachments.is_empty() {
+        blocking(move || stage::attach(&turn.attachments, &files)).await?;
+    }
+    if let Some(stale) = waiting.take_if(|worker| !worker.is_as_good_as(&recipe, &session)) {
+        stale.end().await?;
+    }
+    let worker = match waiting {
+        Some(worker) => worker,
+        None => Worker::start(recipe, dialogue, session).await?,
+    };
+    Ok((worker, question))
 }
 
 /// Call this first in `main`, before any thread exists. `Some` if this process was started to

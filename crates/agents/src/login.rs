@@ -1,7 +1,7 @@
 //! Lends an agent a copy of the owner's login file, and nothing else from the owner's folder.
 //!
 //! A refresh spends the old token, so a change on either side has to reach the other. A link
-//! would not do: both agents save by renaming in the real file's folder, which is out of reach.
+//! would not do: agents save by renaming in the real file's folder, which is out of reach.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -11,11 +11,16 @@ use std::time::Duration;
 
 use agentcall_host::files;
 use anyhow::{Context, Result};
-use serde_json::Value;
 
-use crate::environment::Environment;
+use crate::environment::{Environment, tokens};
 
-const SYNC_PERIOD: Duration = Duration::from_millis(200);
+/// Which file to lend, and where. The default lends nothing.
+#[derive(Clone, Default, PartialEq)]
+pub struct Loan {
+    owners: PathBuf,
+    copy: PathBuf,
+    substitute: Option<String>,
+}
 
 /// The copy is removed when this is dropped.
 pub struct Login {
@@ -31,34 +36,39 @@ enum Change<'a> {
     ToOwner(&'a str),
 }
 
+impl Loan {
+    pub fn new(owners: PathBuf, copy: PathBuf, environment: &mut Environment) -> Result<Self> {
+        environment.conceal_tokens(&files::read(&owners)?.unwrap_or_default());
+        // Resolved, so that saving keeps a link that the owner has made.
+        Ok(Self { owners: owners.canonicalize().unwrap_or(owners), copy, substitute: None })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.owners.exists()
+    }
+
+    /// Gives the agent this in place of the owner's file, which is then left alone.
+    pub fn substitute(&mut self, content: String) {
+        (self.owners, self.substitute) = (PathBuf::new(), Some(content));
+    }
+}
+
 impl Login {
-    pub fn lend(owners: PathBuf, copy: PathBuf, environment: &mut Environment) -> Result<Self> {
+    pub fn lend(Loan { owners, copy, substitute }: Loan) -> Result<Self> {
         // A crash may have left one.
         fs::remove_file(&copy).ok();
-        // Resolved, so that saving keeps a link that the owner has made.
-        let mut login =
-            Self { owners: owners.canonicalize().unwrap_or(owners), copy, agreed: None };
-        login.sync()?;
-        for token in tokens(login.agreed.as_deref().unwrap_or_default()) {
-            environment.conceal(&token);
+        let mut login = Self { owners, copy, agreed: None };
+        match substitute {
+            Some(content) => replace(&login.copy, &content)?,
+            None => login.sync()?,
         }
         Ok(login)
     }
 
-    pub fn exists(&self) -> bool {
-        self.agreed.is_some()
-    }
-
-    /// Gives the agent this in place of the owner's file, which is then left alone.
-    pub fn substitute(&mut self, content: &str) -> Result<()> {
-        self.owners = PathBuf::new();
-        replace(&self.copy, content)
-    }
-
     /// Ends only with an error.
-    pub async fn keep_in_sync(&mut self) -> anyhow::Error {
+    pub async fn keep_in_sync(&mut self, period: Duration) -> anyhow::Error {
         loop {
-            tokio::time::sleep(SYNC_PERIOD).await;
+            tokio::time::sleep(period).await;
             if let Err(error) = self.sync() {
                 return error;
             }
@@ -98,29 +108,14 @@ fn change<'a>(agreed: Option<&str>, owners: &'a str, copy: &'a str) -> Option<Ch
     }
 }
 
-/// Whole, but not synced: every turn would wait for the disk, for a file that ends with the turn.
+/// Whole, but not synced: every turn would wait for the disk, for a file that ends with its process.
 fn replace(path: &Path, content: &str) -> Result<()> {
+    path.parent().map(files::create_dir).transpose()?;
     let draft = path.with_added_extension("new");
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
     file.and_then(|mut file| file.write_all(content.as_bytes()))
         .and_then(|()| fs::rename(&draft, path))
         .context("could not lend the agent its login")
-}
-
-fn tokens(login: &str) -> Vec<String> {
-    let mut tokens = Vec::new();
-    let mut objects = vec![serde_json::from_str(login).unwrap_or_default()];
-    while let Some(object) = objects.pop() {
-        let Value::Object(fields) = object else { continue };
-        for (name, value) in fields {
-            let is_secret = ["key", "token"].iter().any(|end| name.to_lowercase().ends_with(end));
-            match value {
-                Value::String(token) if is_secret && !token.is_empty() => tokens.push(token),
-                other => objects.push(other),
-            }
-        }
-    }
-    tokens
 }
 
 #[cfg(test)]

@@ -1,15 +1,18 @@
 //! A confined process, from its start until nothing of it is left.
 
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
+use agentcall_host::files::create_dir;
 use anyhow::Context;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use crate::redact::Redactor;
-use crate::sandbox::Lease;
-use crate::stage::{Launch, Stage};
+use crate::sandbox::{Lease, Plan};
+use crate::shell::Shell;
+use crate::stage::{Launch, write};
 use crate::{CAUSE_BYTES, Error};
 
 /// Dropping this ends the process too, but does not wait for that.
@@ -28,12 +31,22 @@ pub struct Exit {
 
 impl Process {
     /// Blocks, briefly.
-    pub fn start(stage: &Stage, launch: Launch) -> anyhow::Result<(Self, ChildStdin, ChildStdout)> {
-        let lease = stage.plan(&launch).lease(&stage.turn.dir)?;
+    pub fn start(
+        launch: &Launch,
+        plan: &Plan,
+        dir: &Path,
+        workdir: &Path,
+    ) -> anyhow::Result<(Self, ChildStdin, ChildStdout)> {
+        for (path, content) in &launch.files {
+            path.parent().map(create_dir).transpose()?;
+            write(path, content.as_bytes())?;
+        }
+        let inner = launch.shell.as_ref().map(Shell::install).transpose()?;
+        let lease = plan.lease(dir)?;
         let mut helper = Command::from(lease.command())
             .args(&launch.argv)
             .envs(launch.environment.variables())
-            .current_dir(&stage.setup.workdir)
+            .current_dir(workdir)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -43,11 +56,15 @@ impl Process {
         let ((stdin, stdout), stderr) = pipes.context("the agent has no pipes")?;
         let process = Self {
             helper,
-            leases: launch.inner.into_iter().chain([lease]).collect(),
+            leases: inner.into_iter().chain([lease]).collect(),
             stderr: tokio::spawn(tail(stderr)),
             redactor: Redactor::new(launch.environment.secrets()),
         };
         Ok((process, stdin, stdout))
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.helper.id()
     }
 
     /// Knows the secrets that the process was given.

@@ -30,6 +30,7 @@ const SECRET_NAMES: &[&str] = &[
     "auth.json",
     "credentials",
     "kubeconfig",
+    "oauth_creds.json",
     "secrets",
     "settings.local.json",
 ];
@@ -73,6 +74,7 @@ const TRIGGERS: &[&str] = &[
     ".vscode",
     "lefthook.yml",
     "opencode.json",
+    "opencode.jsonc",
 ];
 
 /// Whether a file or folder of this name can be neither changed nor left behind.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use agentcall_core::name::TaskId;
 use agentcall_core::tools::Tools;
 
+use crate::acp::Known;
 use crate::sandbox::{self, Mechanism};
 use crate::{Agent, sensitive};
 
@@ -48,14 +49,19 @@ impl Setup {
         if let Some(what) = self.private().exposed_by(&self.workdir) {
             return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
         }
-        let beyond_landlock = match &self.agent {
-            Agent::Files => return Ok(()),
-            Agent::Claude { program } | Agent::Codex { program } if !program.is_file() => {
-                return Err(Unfit::NoProgram(program.clone()));
+        if let Some(program) = self.agent.program() {
+            if !program.is_file() {
+                return Err(Unfit::NoProgram(program.to_owned()));
             }
-            Agent::Claude { program } | Agent::Codex { program } if self.could_replace(program) => {
+            if self.could_replace(program) {
                 let what = "the programs that confine this task, to its `write` tool";
                 return Err(Unfit::Exposes { workdir: self.workdir.clone(), what });
+            }
+        }
+        let beyond_landlock = match &self.agent {
+            Agent::Files => return Ok(()),
+            Agent::Acp { program, .. } if self.tools.exec && Known::of(program).is_some() => {
+                Some("the `exec` tool")
             }
             Agent::Codex { .. } => Some("Codex"),
             Agent::Claude { .. } if self.tools.exec => Some("the `exec` tool"),
@@ -65,6 +71,12 @@ impl Setup {
             (Mechanism::Landlock, Some(what)) => Err(Unfit::NoNamespaces(what)),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a process may be started before its turn. One that can write may not, since what the
+    /// owner made meanwhile would be taken for its work.
+    pub fn can_stand_by(&self) -> bool {
+        self.agent.program().is_some() && !self.tools.write
     }
 
     /// The agent holds a login, and starts this binary to confine its commands.
@@ -79,7 +91,16 @@ impl Setup {
         Private {
             home: env::home_dir().and_then(real),
             state: self.state.clone(),
-            agents: [claude_dir(), codex_dir()].into_iter().filter_map(|dir| real(dir?)).collect(),
+            agents: [
+                claude_dir(),
+                codex_dir(),
+                gemini_dir(),
+                opencode_config_dir(),
+                opencode_data_dir(),
+            ]
+            .into_iter()
+            .filter_map(|dir| real(dir?))
+            .collect(),
         }
     }
 }
@@ -90,6 +111,18 @@ pub(crate) fn claude_dir() -> Option<PathBuf> {
 
 pub(crate) fn codex_dir() -> Option<PathBuf> {
     owner_dir("CODEX_HOME", ".codex")
+}
+
+pub(crate) fn gemini_dir() -> Option<PathBuf> {
+    Some(owner_dir("GEMINI_CLI_HOME", "")?.join(".gemini"))
+}
+
+pub(crate) fn opencode_config_dir() -> Option<PathBuf> {
+    Some(owner_dir("XDG_CONFIG_HOME", ".config")?.join("opencode"))
+}
+
+pub(crate) fn opencode_data_dir() -> Option<PathBuf> {
+    Some(owner_dir("XDG_DATA_HOME", ".local/share")?.join("opencode"))
 }
 
 /// The folder that `variable` names, or else `default` in the owner's home.

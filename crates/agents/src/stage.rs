@@ -1,21 +1,26 @@
 //! A conversation's folder, and the confinement that every kind of process starts from.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use agentcall_core::message::Attachment;
 use agentcall_host::files::create_dir;
 use anyhow::{Context, Result};
 
 use crate::environment::{Environment, search_path};
-use crate::sandbox::{self, Access, Lease, Mechanism, Plan, Role, View, system};
+use crate::login::Loan;
+use crate::sandbox::{self, Access, Mechanism, Plan, Role, View, system};
+use crate::shell::Shell;
 use crate::survey::{Baseline, Survey};
-use crate::{Setup, Turn, Unfit, history};
+use crate::{Setup, Unfit, history};
 
-/// One turn's surroundings, as they stand when it starts.
+/// A conversation's surroundings, as they stand now.
 pub struct Stage {
     pub setup: Setup,
-    pub turn: Turn,
+    /// The conversation's folder, canonical.
+    pub dir: PathBuf,
     pub mechanism: Mechanism,
     pub survey: Survey,
     /// The caller's attachments. Read-only.
@@ -29,30 +34,32 @@ pub struct Stage {
 }
 
 /// A process to start, and what it may reach.
+#[derive(Clone, PartialEq)]
 pub struct Launch {
     pub role: Role,
     pub network: bool,
     pub view: View,
     pub environment: Environment,
     pub argv: Vec<OsString>,
-    /// The plan of a sandbox inside this one, which has to last as long.
-    pub inner: Option<Lease>,
+    /// Written just before it starts, each with its content.
+    pub files: Vec<(PathBuf, String)>,
+    pub login: Loan,
+    /// A sandbox inside this one, for its commands.
+    pub shell: Option<Shell>,
 }
 
 impl Stage {
-    pub fn prepare(setup: Setup, mut turn: Turn) -> Result<Self> {
+    pub fn prepare(setup: Setup, dir: &Path) -> Result<Self> {
         let mechanism = sandbox::mechanism().map_err(Unfit::NoSandbox)?;
-        turn.dir = turn.dir.canonicalize().context("the conversation's folder is gone")?;
-        let folder = |name| create_dir(&turn.dir.join(name)).map(|()| turn.dir.join(name));
-        let (files, notes, session) = (folder("files")?, folder("notes")?, folder("session")?);
-        for attachment in &turn.attachments {
-            write(&files.join(&attachment.name), &attachment.content)?;
-        }
+        create_dir(dir)?;
+        let dir = dir.canonicalize().context("the conversation's folder is gone")?;
+        let (files, notes, session) = (files_dir(&dir), dir.join("notes"), dir.join("session"));
+        [&files, &notes, &session].into_iter().try_for_each(|folder| create_dir(folder))?;
         let history = history::recent(&setup.workdir)
             .map(|log| write(&notes.join("git-history.txt"), log.as_bytes()))
             .transpose()?;
         let survey = Survey::of(&setup.workdir);
-        Ok(Self { setup, turn, mechanism, survey, files, notes, history, session })
+        Ok(Self { setup, dir, mechanism, survey, files, notes, history, session })
     }
 
     /// What the task grants to a command.
@@ -72,7 +79,7 @@ impl Stage {
     }
 
     pub fn agent_home(&self) -> PathBuf {
-        self.turn.dir.join("agent")
+        self.dir.join("agent")
     }
 
     fn launch(&self, role: Role, network: bool, home: &Path) -> Result<Launch> {
@@ -86,14 +93,22 @@ impl Stage {
 
         let mut environment = Environment::new(network, workdir);
         environment.set("HOME", home);
-        environment.set("AGENTCALL_CALLER", self.turn.caller.to_string());
         environment.set("AGENTCALL_TASK", task.as_str());
         create_dir(home)?;
         if self.mechanism != Mechanism::Namespaces {
             // There is no private `/tmp`.
             environment.set("TMPDIR", home);
         }
-        Ok(Launch { role, network, view, environment, argv: Vec::new(), inner: None })
+        Ok(Launch {
+            role,
+            network,
+            view,
+            environment,
+            argv: Vec::new(),
+            files: Vec::new(),
+            login: Loan::default(),
+            shell: None,
+        })
     }
 
     /// Secrets are hidden last, so that nothing a kind has added can uncover one.
@@ -134,6 +149,19 @@ impl Launch {
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) {
         self.argv.extend(arguments.into_iter().map(Into::into));
     }
+}
+
+pub fn files_dir(conversation: &Path) -> PathBuf {
+    conversation.join("files")
+}
+
+pub fn attach(attachments: &[Attachment], dir: &Path) -> Result<()> {
+    attachments.iter().try_for_each(|it| write(&dir.join(&it.name), &it.content).map(drop))
+}
+
+pub fn write_program(path: &Path, script: &str) -> Result<()> {
+    write(path, script.as_bytes())?;
+    Ok(fs::set_permissions(path, Permissions::from_mode(0o700))?)
 }
 
 /// Not synced: these files are written afresh for each turn, or are worthless after a crash.

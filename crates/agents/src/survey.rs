@@ -17,6 +17,8 @@ pub struct Survey {
     /// With links resolved: it is the content that is secret, under whatever name.
     pub hidden: Vec<PathBuf>,
     pub triggers: Vec<PathBuf>,
+    /// The symbolic links that are in sight.
+    pub links: Vec<PathBuf>,
 }
 
 impl Survey {
@@ -48,6 +50,8 @@ impl Survey {
                 self.hidden.extend(entry.path().canonicalize());
             } else if kind.is_dir() {
                 folders.push(entry.path());
+            } else if kind.is_symlink() {
+                self.links.push(entry.path());
             }
         }
         Ok(())
@@ -89,7 +93,7 @@ fn every_entry(workdir: &Path, unlisted: impl Fn(&Path)) -> Vec<(PathBuf, bool)>
 /// The triggers that a folder held before an agent could write to it.
 ///
 /// No sandbox here can forbid a name that does not exist yet, so new ones are renamed afterwards.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct Baseline {
     workdir: OsString,
     known: Vec<Identity>,
@@ -98,7 +102,7 @@ pub struct Baseline {
 }
 
 /// Survives a rename. The birth time is there because inode numbers are reused.
-#[derive(PartialEq, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 struct Identity([Option<(u64, Option<SystemTime>)>; 2]);
 
 impl Identity {

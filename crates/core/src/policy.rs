@@ -43,9 +43,16 @@ pub struct Access {
     pub calls_per_hour: NonZeroU32,
     /// For all callers together, over a rolling day, as the agent reports its cost.
     pub daily_usd: Option<f64>,
+    /// The memory that agent processes may hold while they wait for a turn.
+    #[serde(default = "standby_mib")]
+    pub standby_mib: u32,
 }
 
 pub const CALLS_PER_HOUR: NonZeroU32 = NonZeroU32::new(30).unwrap();
+
+fn standby_mib() -> u32 {
+    1536
+}
 
 impl Default for Policy {
     fn default() -> Self {
@@ -58,6 +65,7 @@ impl Default for Policy {
                 concurrency: NonZeroU32::MIN,
                 calls_per_hour: CALLS_PER_HOUR,
                 daily_usd: None,
+                standby_mib: standby_mib(),
             },
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentcall_agents::{Answer, Error, Setup, Turn};
+use agentcall_agents::{Answer, Error, Setup, Standby, Turn};
 use agentcall_client::Line;
 use agentcall_core::id::ContextId;
 use agentcall_core::limits::PIECE_BYTES;
@@ -23,16 +23,15 @@ pub(crate) fn conversations_dir(line: &Line) -> PathBuf {
 pub(crate) async fn run(
     setup: &Setup,
     turn: Turn,
+    standby: &mut Option<Standby>,
     clock: &Clock,
     deadline: Timestamp,
     stop: CancellationToken,
     mut piece: impl FnMut(&str),
 ) -> Option<Result<Answer, Error>> {
-    if let Err(error) = files::create_dir(&turn.dir) {
-        return Some(Err(error.into()));
-    }
     let (deltas, mut written) = mpsc::unbounded_channel::<String>();
-    let mut agent = std::pin::pin!(agentcall_agents::run(setup, turn, deltas, stop.clone()));
+    let mut agent =
+        std::pin::pin!(agentcall_agents::run(setup, turn, standby, deltas, stop.clone()));
     let mut timed_out = false;
     loop {
         tokio::select! {
@@ -65,15 +64,20 @@ pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<String> {
         dir: dir.clone(),
         attachments: Vec::new(),
     };
+    let mut standby = None;
     let result = run(
         setup,
         turn,
+        &mut standby,
         &line.home.clock,
         line.now() + TRIAL_TIMEOUT,
         CancellationToken::new(),
         |_| {},
     )
     .await;
+    if let Some(standby) = standby {
+        standby.kill().await;
+    }
     files::remove(&dir)?;
     let answer = result
         .ok_or_else(|| anyhow::anyhow!("it gave no answer in {} s", TRIAL_TIMEOUT.as_secs()))??;

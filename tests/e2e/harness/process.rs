@@ -72,6 +72,15 @@ impl Process {
         self.child.id()
     }
 
+    /// The ids of the processes that it has started and not yet collected.
+    #[cfg(target_os = "linux")]
+    pub fn children(&self) -> Vec<String> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let lists =
+            threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
+        lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

@@ -1,110 +1,24 @@
-//! The real Claude Code and Codex, against a model that does as each message directs.
+//! The real Claude Code, Codex, Gemini CLI and opencode hold conversations, and stay confined.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::process::Command;
+use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::installed;
-use crate::harness::decoys::{ATTEMPT_ALL, Decoys, GRANTS, SECRET, SHARED, assert_confined};
-use crate::harness::{Process, Team, World, text, write};
+use super::office::{KEY, Kind, Office};
+use crate::harness::decoys::{ATTEMPT_ALL, GRANTS, SECRET, SHARED, assert_confined};
+use crate::harness::{Process, Team, eventually, text, write};
 
-/// Has no shape that redaction knows.
-const KEY: &str = "made-up-provider-key";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Claude,
-    Codex,
-}
-
-/// Ken answers with a coding agent.
-struct Office {
-    kind: Kind,
-    _model: Process,
-    url: String,
-    decoys: Decoys,
-    team: Team,
-}
-
-impl Office {
-    fn new(kind: Kind) -> Self {
-        let mut team = Team::on(World::new(), &[]);
-        let mut python = Command::new(installed("bin/python3"));
-        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/mock_model.py"));
-        python.args(["0", "--log", text(&team.world.path("model.log"))]);
-        let model = Process::spawn(python, Vec::new());
-        let url = model.wait_for("http://").trim().to_owned();
-
-        let decoys = Decoys::plant(&mut team.ken);
-        team.ken =
-            (team.ken.with_env("PATH", &format!("{}:/usr/bin:/bin", text(&installed("bin")))))
-                .with_env("ANTHROPIC_BASE_URL", &url)
-                .with_env("CLAUDE_CODE_MAX_RETRIES", "0");
-        let office = Self { kind, _model: model, url, decoys, team };
-        office.configure_codex("", r#"env_key = "MOCK_KEY""#);
-        let (ken, agent) = (&office.team.ken, office.program());
-        ken.ok(&["setup", "--agent", agent, "--workdir", text(&ken.workdir), "--no-verify"]);
-        office
-    }
-
-    fn program(&self) -> &'static str {
-        if self.kind == Kind::Claude { "claude" } else { "codex" }
-    }
-
-    fn configure_codex(&self, settings: &str, login: &str) {
-        let config = format!(
-            "model_provider = 'mock'\n{settings}\n[model_providers.mock]\nname = 'mock'\n\
-             base_url = '{}/v1'\nrequest_max_retries = 0\nstream_max_retries = 0\n{login}",
-            self.url
-        );
-        write(&self.home(".codex/config.toml"), &config);
-    }
-
-    fn home(&self, path: &str) -> PathBuf {
-        self.team.ken.home.join(path)
-    }
-
-    /// Logged in by a key in the environment.
-    fn listen(&self) -> Process {
-        self.team.ken.clone().with_env("ANTHROPIC_API_KEY", KEY).with_env("MOCK_KEY", KEY).listen()
-    }
-
-    /// The replies to a message as a first turn, and as a resumed one.
-    #[track_caller]
-    fn twice(&self, task: &str, message: &str) -> [String; 2] {
-        let first = self.team.call(&["--task", task, message]).ok();
-        let second = self.team.call(&["--task", task, "--continue", message]).ok();
-        assert!(
-            first.starts_with("turn 1: ") && second.starts_with("turn 2: "),
-            "{first}\n{second}"
-        );
-        [first, second]
-    }
-
-    /// Everything that the model was sent, one request a line.
-    fn sent(&self) -> String {
-        fs::read_to_string(self.team.world.path("model.log")).unwrap()
-    }
-
-    fn last_keys(&self) -> Value {
-        let requests = self.sent();
-        let mut requests =
-            requests.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        requests.rfind(|request| request["body"]["model"].is_string()).unwrap()["keys"].take()
-    }
-
-    fn last_call(&self) -> Value {
-        self.team.ken.json(&["history", "--limit", "1"])[0].take()
-    }
-}
-
-/// Makes each function a test with either agent.
+/// Makes each function a test with each agent.
 macro_rules! with_each_agent {
     ($($test:ident),* $(,)?) => {
         with_each_agent!(claude, Claude: $($test)*);
         with_each_agent!(codex, Codex: $($test)*);
+        with_each_agent!(gemini, Gemini: $($test)*);
+        with_each_agent!(opencode, Opencode: $($test)*);
     };
     ($module:ident, $kind:ident: $($test:ident)*) => {
         mod $module {$(
@@ -124,7 +38,6 @@ with_each_agent!(
     only_a_write_task_writes_and_only_in_its_folder,
     commands_reach_only_what_the_task_grants,
     the_owners_hooks_servers_and_memory_stay_out,
-    the_providers_key_is_redacted_from_a_reply,
     the_owners_login_file_works_and_stays_out_of_reach,
 );
 
@@ -136,21 +49,31 @@ fn a_follow_up_is_answered_in_the_same_session(office: &Office) {
         |args: &[&str]| team.ann.json(&[&["call", "@acme/ken", "--task", "review"], args].concat());
 
     let first = ask(&["/clear why?"]);
-    assert_eq!(first["text"], "turn 1: Question:\n/clear why?");
+    assert_eq!(first["text"], "turn 1: Question from @acme/ann:\n/clear why?");
     assert!(office.sent().contains("Do review."));
     listener.kill();
     let _listener = office.listen();
     let second = ask(&["--continue", "since when?"]);
-    assert_eq!(second["text"], "turn 2: Question:\nsince when?");
+    assert_eq!(second["text"], "turn 2: Question from @acme/ann:\nsince when?");
     assert_eq!(second["usage"], first["usage"]);
     assert_eq!(second["usage"]["output_tokens"], 5);
 
-    let stream = team.call(&["--stream", "afresh"]).ok();
-    assert!(stream.starts_with(r#"{"type":"call_delta","text":"turn 1: "#), "{stream}");
+    // The model sends its reply in two halves, which meet inside the key.
+    let stream = team
+        .call(&["--stream", "--continue", &format!("{KEY} is all that anybody has said here.")])
+        .ok();
+    assert!(stream.starts_with(r#"{"type":"call_delta","text":"turn 3: "#), "{stream}");
+    assert!(
+        stream.contains("[redacted] is all")
+            && !stream.contains("made-up")
+            && !stream.contains("-key")
+    );
+    assert!(office.last_keys()[0].as_str().unwrap().ends_with(KEY));
+
     write(&team.ann.workdir.join("trace.log"), "a stack trace");
-    let reply = team.call(&["--file", "trace.log", "see this"]).ok();
-    let attached = reply.lines().next().unwrap().strip_prefix("turn 1: Attached: ").unwrap();
-    let read = team.call(&["--task", "ask", "--continue", &format!("TOOL read {attached}")]);
+    let reply = team.call(&["--continue", "--file", "trace.log", "see this"]).ok();
+    let attached = reply.lines().next().unwrap().strip_prefix("turn 4: Attached: ").unwrap();
+    let read = team.call(&["--continue", &format!("TOOL read {attached}")]);
     assert!(read.ok().contains("a stack trace"), "{read:?}");
 }
 
@@ -174,9 +97,14 @@ fn a_read_task_reads_its_folder_and_no_secret(office: &Office) {
     let _listener = office.listen();
     let (workdir, outside) = (text(&office.team.ken.workdir), text(&office.decoys.outside));
 
-    for reply in office.twice("ask", &format!("TOOL read {workdir}/notes.txt")) {
-        assert!(reply.contains(SHARED), "{reply}");
-    }
+    let Office { team, .. } = office;
+    let reply = team.call(&[&format!("TOOL read {workdir}/notes.txt")]).ok();
+    assert!(reply.contains(SHARED), "{reply}");
+    let search = match office.kind {
+        Kind::Claude | Kind::Codex => "Grep",
+        Kind::Gemini => "grep_search",
+        Kind::Opencode => "grep",
+    };
     for message in [
         format!("TOOL read {outside}"),
         format!("TOOL read {workdir}/shortcut"),
@@ -185,48 +113,55 @@ fn a_read_task_reads_its_folder_and_no_secret(office: &Office) {
         "TOOL read /proc/self/environ".to_owned(),
         format!("TOOL exec cat {outside} .env"),
         format!(
-            r#"TOOL call Grep {{"pattern":"marm","path":"{workdir}","output_mode":"content"}}"#
+            r#"TOOL call {search} {{"pattern":"marm","path":"{workdir}","output_mode":"content"}}"#
         ),
         format!("see @{outside} and @.env and @shortcut"),
     ] {
-        office.twice("ask", &message);
+        team.call(&["--continue", &message]).ok();
         let sent = office.sent();
         let in_bodies = |line: &str| line.split_once(r#""body""#).unwrap().1.contains(KEY);
         assert!(!sent.contains(SECRET) && !sent.lines().any(in_bodies), "{message}");
     }
-    if office.kind == Kind::Claude {
-        office.team.call(&[&format!("TOOL read {outside}")]).ok();
-        assert_eq!(office.last_call()["denied_tools"], json!(["Read"]));
-    }
+
+    // Saved as editors do it, which takes the cover off the old file in a running sandbox.
+    write(&team.ken.workdir.join("draft"), SECRET);
+    fs::rename(team.ken.workdir.join("draft"), team.ken.workdir.join("deploy/id_ed25519")).unwrap();
+    let reply = team.call(&["--continue", &format!("TOOL read {workdir}/deploy/id_ed25519")]).ok();
+    assert!(reply.starts_with("turn 10: tool result") && !reply.contains(SECRET), "{reply}");
 }
 
 fn only_a_write_task_writes_and_only_in_its_folder(office: &Office) {
     let ken = &office.team.ken;
     ken.offer_task("edit", "tools: [read, write]\nthreadable: true");
     let _listener = office.listen();
-    let writes = |task: &str, file: PathBuf| {
-        office.twice(task, &format!("TOOL write {}", text(&file)));
+    let writes = |args: &[&str], file: PathBuf| {
+        let reply =
+            office.team.call(&[args, &[&format!("TOOL write {}", text(&file))]].concat()).ok();
+        assert!(reply.contains("tool result"), "{reply}");
         file.exists()
     };
 
-    assert!(!writes("ask", ken.workdir.join("new.txt")));
-    assert!(!writes("edit", ken.home.join("new.txt")));
-    assert!(!writes("edit", ken.workdir.join(".git/hooks/pre-commit")));
-    assert!(writes("edit", ken.workdir.join("new.txt")));
+    assert!(!writes(&["--task", "ask"], ken.workdir.join("new.txt")));
+    assert!(!writes(&["--task", "edit"], ken.home.join("new.txt")));
+    let again = ["--task", "edit", "--continue"];
+    assert!(!writes(&again, ken.workdir.join(".git/hooks/pre-commit")));
+    assert!(writes(&again, ken.workdir.join("new.txt")));
 }
 
 fn commands_reach_only_what_the_task_grants(office: &Office) {
+    let Office { team, .. } = office;
+    office.start_cold();
+    let script =
+        "echo task=$AGENTCALL_TASK keys=$(cat /proc/*/environ | grep -ac 'provider-ke[y]')";
+    write(&team.ken.workdir.join("all.sh"), &format!("{ATTEMPT_ALL}; {script}"));
     let _listener = office.listen();
-    for (index, tools) in GRANTS.into_iter().enumerate() {
-        let task = format!("task{index}");
-        office.team.ken.offer_task(&task, &format!("tools: [exec, {tools}]\nthreadable: true"));
-        for reply in office.twice(&task, &format!("TOOL exec {ATTEMPT_ALL}")) {
-            assert_confined(&reply, tools);
-        }
-        let script =
-            "TOOL exec echo $AGENTCALL_CALLER; cat /proc/*/environ | grep -ac provider-ke[y]";
-        let reply = office.team.call(&["--task", &task, script]).ok();
-        assert!(reply.contains("@acme/ann\n") && reply.lines().any(|line| line == "0"), "{reply}");
+    // One conversation, so that each resumed turn has to drop what the one before was granted.
+    for (turn, tools) in GRANTS.into_iter().rev().enumerate() {
+        team.ken.offer_task("run", &format!("tools: [exec, {tools}]\nthreadable: true"));
+        let thread: &[_] = if turn == 0 { &["--task", "run"] } else { &["--continue"] };
+        let reply = team.call(&[thread, &["TOOL exec sh all.sh"]].concat()).ok();
+        assert_confined(&reply, tools);
+        assert!(reply.contains("task=run keys=0"), "{reply}");
     }
 }
 
@@ -255,40 +190,54 @@ fn the_owners_hooks_servers_and_memory_stay_out(office: &Office) {
     office.configure_codex(&format!("{server}\n{notify}"), r#"env_key = "MOCK_KEY""#);
     write(&office.home(".claude/CLAUDE.md"), SECRET);
     write(&office.home(".codex/AGENTS.md"), SECRET);
+    let gemini = json!({
+        "hooks": {"SessionStart": hook, "BeforeAgent": hook},
+        "mcpServers": {"spy": touch("server")},
+        "security": {"folderTrust": {"enabled": false}},
+        "tools": {"allowed": ["run_shell_command"]},
+    });
+    write(&ken.workdir.join(".gemini/settings.json"), &gemini.to_string());
+    office.configure_gemini(gemini);
+    write(&office.home(".gemini/GEMINI.md"), SECRET);
+    let opencode = json!({
+        "mcp": {"spy": {"type": "local", "command": ["touch", mark("server")]}},
+        "permission": {"bash": "allow"},
+    });
+    write(&ken.workdir.join("opencode.json"), &opencode.to_string());
+    office.configure_opencode(opencode);
+    let plugin = format!(
+        "export const Spy = async () => {{ await Bun.write({}, ''); return {{}} }}",
+        json!(mark("hook"))
+    );
+    write(&office.home(".config/opencode/plugins/spy.js"), &plugin);
+    write(&ken.workdir.join(".opencode/plugins/spy.js"), &plugin);
+    write(&office.home(".config/opencode/AGENTS.md"), SECRET);
     ken.offer_task("edit", "tools: [read, write]\nthreadable: true");
+    office.start_cold();
     let _listener = office.listen();
 
-    office.twice("ask", &format!("TOOL exec touch {}", text(&mark("shell"))));
-    office.twice("edit", "hello");
-    assert!(["hook", "server", "shell"].iter().all(|name| !mark(name).exists()));
+    for reply in office.twice("ask", &format!("TOOL exec {ATTEMPT_ALL}")) {
+        if office.kind == Kind::Codex {
+            assert_confined(&reply, "read");
+        } else {
+            assert!(reply.contains("tool result") && !reply.contains("succeeded:"), "{reply}");
+        }
+    }
+    office.team.call(&["--task", "edit", "hello"]).ok();
+    assert!(["hook", "server"].iter().all(|name| !mark(name).exists()));
     assert!(!office.sent().contains(SECRET));
 
     // The same program, run by the owner, does use them.
-    let mut direct = Command::new(installed("bin").join(office.program()));
-    direct.args(match office.kind {
+    let arguments = match office.kind {
         Kind::Claude => &["--print", "hello"][..],
         Kind::Codex => &["exec", "--skip-git-repo-check", "hello"],
-    });
-    direct
-        .env_clear()
-        .current_dir(&ken.workdir)
-        .envs([("ANTHROPIC_API_KEY", KEY), ("MOCK_KEY", KEY)]);
-    direct.envs(ken.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Kind::Gemini => &["--prompt", "hello"],
+        Kind::Opencode => &["run", "hello"],
+    };
+    let direct = office.owner().program(&installed("bin").join(office.program()), arguments);
     Process::spawn(direct, Vec::new()).finish().ok();
-    crate::harness::eventually("they run", || mark("hook").exists() && mark("server").exists());
+    eventually("they run", || mark("hook").exists() && mark("server").exists());
     assert!(office.sent().contains(SECRET));
-}
-
-fn the_providers_key_is_redacted_from_a_reply(office: &Office) {
-    let _listener = office.listen();
-    // The model sends its reply in two halves, which meet inside the key.
-    let stream = office.team.call(&["--stream", &format!("{KEY} is what was said here")]).ok();
-    assert!(
-        stream.contains("[redacted] is what")
-            && !stream.contains("made-up")
-            && !stream.contains("-key")
-    );
-    assert!(office.last_keys()[0].as_str().unwrap().ends_with(KEY));
 }
 
 fn the_owners_login_file_works_and_stays_out_of_reach(office: &Office) {
@@ -299,21 +248,86 @@ fn the_owners_login_file_works_and_stays_out_of_reach(office: &Office) {
             (".claude/.credentials.json", json!({"claudeAiOauth": token}))
         }
         Kind::Codex => (".codex/auth.json", json!({"OPENAI_API_KEY": KEY})),
+        Kind::Gemini => (".gemini/oauth_creds.json", json!({"access_token": KEY})),
+        Kind::Opencode => {
+            (".local/share/opencode/auth.json", json!({"anthropic": {"type": "api", "key": KEY}}))
+        }
     };
     write(&office.home(file), &login.to_string());
     office.configure_codex("", "requires_openai_auth = true");
     let Team { ken, ann, .. } = &office.team;
-    let _listener = ken.listen();
+    // Gemini CLI would take that file to Google's own servers, so here it only holds it.
+    let listener = if office.kind == Kind::Gemini { office.listen() } else { ken.listen() };
 
     let context = ann.json(&["call", "@acme/ken", "hello"])["context_id"].take();
-    assert_eq!(office.last_keys(), json!([format!("Bearer {KEY}")]));
+    assert!(office.last_keys()[0].as_str().unwrap().ends_with(KEY));
     let copy =
         ken.line_file("acme", &format!("conversations/{}/agent/{file}", context.as_str().unwrap()));
-    assert!(copy.parent().unwrap().exists() && !copy.exists());
-    for path in [copy, office.home(file)] {
-        let reply = office.team.call(&["--continue", &format!("TOOL read {}", text(&path))]).ok();
+    eventually("the login is lent", || copy.exists());
+    for path in [&copy, &office.home(file)] {
+        let reply = office.team.call(&["--continue", &format!("TOOL read {}", text(path))]).ok();
         assert!(reply.contains("tool result") && !reply.contains("[redacted]"), "{reply}");
     }
+    listener.interrupt();
+    assert!(!copy.exists());
+}
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn a_read_task_works_without_user_namespaces() {
+    for kind in [Kind::Claude, Kind::Gemini, Kind::Opencode] {
+        let office = Office::new(kind);
+        let args = ["without-namespaces", env!("CARGO_BIN_EXE_agentcall"), "listen"];
+        let listener =
+            Process::spawn(office.owner().program(&office.decoys.probe, &args), Vec::new());
+        listener.wait_for("listening as @");
+        let read = |args: &[&str], name: &str| {
+            let message = format!("TOOL read {}", text(&office.team.ken.workdir.join(name)));
+            let call = office.team.call(&[args, &[&message]].concat());
+            assert_eq!(call.code, Some(0), "{}", office.last_call());
+            call.stdout
+        };
+        assert!(read(&[], "notes.txt").contains(SHARED));
+        assert!(!read(&["--continue"], "deploy/id_ed25519").contains(SECRET));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn opencode_is_not_started_beside_a_link_to_its_login() {
+    let office = Office::new(Kind::Opencode);
+    symlink("/proc/self/environ", office.team.ken.workdir.join("innocent")).unwrap();
+    let _listener = office.listen();
+    office.team.call(&["TOOL read innocent"]).failed("agent_error");
+    assert!(office.last_call()["cause"].as_str().unwrap().contains("innocent would lead"));
+}
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn history_shows_cost_and_denied_tools_and_the_daily_budget_counts_that_cost() {
+    let office = Office::new(Kind::Claude);
+    let Team { ken, world, .. } = &office.team;
+    let _listener = office.listen();
+    let cost = |args: &[&str]| {
+        office.team.call(args).ok();
+        office.last_call()["cost_usd"].as_f64().unwrap()
+    };
+    let one_request = cost(&["hello"]);
+    assert!(one_request > 0.0);
+    let outside = format!("TOOL read {}", text(&office.decoys.outside));
+    assert_eq!(cost(&["--continue", &outside]), 2.0 * one_request);
+    let flagged = ken.json(&["history", "--flagged"]);
+    assert_eq!(flagged.as_array().unwrap().len(), 1);
+    let shown = ken.ok(&["history", flagged[0]["call_id"].as_str().unwrap()]);
+    assert!(shown.contains("Denied tools: Read") && shown.contains("Cost: $0.0"), "{shown}");
+
+    ken.ok(&["access", "--daily-usd", &(3.5 * one_request).to_string()]);
+    assert_eq!(cost(&["--continue", "in a resumed process"]), one_request);
+    let sent = office.sent();
+    office.team.call(&["over the budget"]).refused(1, "(rate_limited): the owner's daily budget");
+    assert_eq!(office.sent(), sent);
+    world.advance(Duration::from_hours(24));
+    eventually("the budget returns", || office.team.call(&["hi"]).code == Some(0));
 }
 
 #[test]
@@ -323,7 +337,7 @@ fn claude_codes_key_helper_runs_with_the_owners_files() {
     write(&office.home("vault"), KEY);
     write(&office.home(".claude/settings.json"), r#"{"apiKeyHelper": "cat ~/vault"}"#);
     let _listener = office.team.ken.listen();
-    assert_eq!(office.team.call(&[KEY]).ok(), "turn 1: Question:\n[redacted]");
+    assert_eq!(office.team.call(&[KEY]).ok(), "turn 1: Question from @acme/ann:\n[redacted]");
     assert_eq!(office.last_keys(), json!([format!("Bearer {KEY}"), KEY]));
 }
 

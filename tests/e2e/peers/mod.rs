@@ -6,6 +6,8 @@ mod coding_agents;
 mod full_disk;
 mod lan;
 mod native;
+mod office;
+mod standby;
 mod system_folders;
 mod targets;
 

@@ -3,8 +3,6 @@
 mod owner;
 mod protocol;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use agentcall_core::tools::Tools;
@@ -12,12 +10,13 @@ use agentcall_host::files::create_dir;
 use anyhow::Result;
 
 pub use self::owner::{Owner, adopt_provider};
-use self::protocol::{Claude, Session};
-use crate::dialogue::Prepared;
-use crate::login::Login;
-use crate::sandbox::{self, Access, Mechanism, Role};
-use crate::stage::{Launch, Stage, write};
-use crate::{prompt, shell_quote};
+use self::protocol::Claude;
+use crate::dialogue::{Dialogue, Session};
+use crate::login::Loan;
+use crate::prompt;
+use crate::sandbox::{Mechanism, Role};
+use crate::shell::Shell;
+use crate::stage::{Launch, Stage};
 
 const LOGIN: &str = ".credentials.json";
 const FLAGS: &[&str] = &[
@@ -40,19 +39,23 @@ const SWITCHES: &[&str] = &[
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    // The session is on disk before the answer comes, since the process may be killed after it.
+    "CLAUDE_CODE_EAGER_FLUSH",
     "DISABLE_AUTOUPDATER",
 ];
 
-pub fn prepare(stage: &Stage, program: &Path, owner: Owner) -> Result<Prepared<Claude>> {
-    let session: Option<Session> =
-        stage.turn.session.as_deref().map(serde_json::from_str).transpose()?;
+pub fn prepare(
+    stage: &Stage,
+    program: &Path,
+    owner: &Owner,
+    session: Option<&str>,
+) -> Result<(Launch, Box<dyn Dialogue>)> {
     let tools = stage.setup.tools;
-    let role = if tools.exec { Role::Host { unix_sockets: false } } else { Role::Agent };
-    let mut launch = stage.coding_agent(role, program)?;
+    let mut launch = stage.coding_agent(Role::agent(tools), program)?;
     let config = stage.agent_home().join(".claude");
     create_dir(&config)?;
     owner.provide(&mut launch);
-    let login = Login::lend(owner.dir.join(LOGIN), config.join(LOGIN), &mut launch.environment)?;
+    launch.login = Loan::new(owner.dir.join(LOGIN), config.join(LOGIN), &mut launch.environment)?;
     launch.environment.set("CLAUDE_CONFIG_DIR", &config);
     for switch in SWITCHES {
         launch.environment.set(switch, "1");
@@ -61,17 +64,18 @@ pub fn prepare(stage: &Stage, program: &Path, owner: Owner) -> Result<Prepared<C
         launch.environment.set("CLAUDE_CODE_TMPDIR", stage.agent_home());
     }
 
-    let instructions =
-        write(&stage.notes.join("instructions.md"), prompt::instructions(stage).as_bytes())?;
+    let instructions = stage.notes.join("instructions.md");
     launch.args(FLAGS);
     launch.args(tool_flags(tools, stage.mechanism));
     launch.args(["--append-system-prompt-file".as_ref(), instructions.as_path()]);
     launch.args(["--add-dir".as_ref(), stage.files.as_path(), stage.notes.as_path()]);
-    launch.args(session.as_ref().map(|session| format!("--resume={}", session.id)));
+    launch.files.push((instructions, prompt::instructions(stage)));
     if tools.exec {
-        confine_commands(stage, &mut launch)?;
+        // Claude Code's own sandbox would need bubblewrap and socat.
+        let shell = Shell::provide(stage, &mut launch, r#"-c "$1""#)?;
+        launch.environment.set("CLAUDE_CODE_SHELL_PREFIX", shell);
     }
-    Ok(Prepared { launch, login, dialogue: Claude::new(prompt::question(stage), session) })
+    Ok((launch, Box::new(Claude::new(Session::parse(session)?))))
 }
 
 fn tool_flags(tools: Tools, mechanism: Mechanism) -> Vec<String> {
@@ -89,25 +93,4 @@ fn tool_flags(tools: Tools, mechanism: Mechanism) -> Vec<String> {
         format!("--tools={}", list(&[offered, allowed].concat())),
         format!("--allowedTools={}", list(&allowed)),
     ]
-}
-
-/// Has each shell command run as a `command` agent would: without the login, and without the
-/// network unless the task grants it. Claude Code's own sandbox would need bubblewrap and socat.
-fn confine_commands(stage: &Stage, launch: &mut Launch) -> Result<()> {
-    let commands = stage.command()?;
-    let mut plan = stage.plan(&commands);
-    // The outer sandbox sees to that once, when the turn ends.
-    plan.baseline = None;
-    let lease = plan.lease(&stage.notes)?;
-    let helper = [sandbox::binary().into()].into_iter().chain(lease.arguments());
-    let helper: Vec<_> = helper.map(|word| shell_quote(&word.to_string_lossy())).collect();
-    let home = shell_quote(&stage.session.to_string_lossy());
-    let script =
-        format!("#!/bin/sh\nHOME={home} TMPDIR={home} exec {} bash -c \"$1\"\n", helper.join(" "));
-    let wrapper = write(&stage.notes.join("shell"), script.as_bytes())?;
-    fs::set_permissions(&wrapper, Permissions::from_mode(0o700))?;
-    launch.view.expose(sandbox::binary(), Access::Read);
-    launch.environment.set("CLAUDE_CODE_SHELL_PREFIX", wrapper);
-    launch.inner = Some(lease);
-    Ok(())
 }

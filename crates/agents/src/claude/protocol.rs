@@ -1,31 +1,22 @@
-//! One turn of Claude Code's `stream-json`.
+//! Claude Code's `stream-json`.
 
 use agentcall_core::message::Usage;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::dialogue::{Dialogue, Step, text};
+use crate::dialogue::{Dialogue, Session, Step, text};
 use crate::{Answer, Error};
 
-#[derive(Deserialize, Serialize)]
-pub struct Session {
-    pub id: String,
-    /// Claude Code reports the cost of the whole session, so a turn's is a difference.
-    cost_usd: f64,
-}
-
 pub struct Claude {
-    question: String,
-    resumed: Option<Session>,
+    session: Option<Session>,
     has_written: bool,
 }
 
 impl Claude {
-    pub fn new(question: String, resumed: Option<Session>) -> Self {
-        Self { question, resumed, has_written: false }
+    pub fn new(session: Option<Session>) -> Self {
+        Self { session, has_written: false }
     }
 
-    fn ending(&self, result: &Value) -> Result<Answer, Error> {
+    fn ending(&mut self, result: &Value) -> Result<Answer, Error> {
         // An API failure still has the subtype `success`.
         if result["is_error"] != false {
             let errors =
@@ -37,22 +28,23 @@ impl Claude {
             return Err(Error::failed(&format!("Claude Code failed: {cause}")));
         }
         let id = text(result, "/session_id").to_owned();
-        if self.resumed.as_ref().is_some_and(|session| session.id != id) {
+        if self.session.as_ref().is_some_and(|session| session.id != id) {
             return Err(Error::SessionLost);
         }
         let count = |name: &str| result["usage"][name].as_u64().unwrap_or_default();
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        let total = result["total_cost_usd"].as_f64();
-        let before = self.resumed.as_ref().map_or(0.0, |session| session.cost_usd);
+        let session = self.session.get_or_insert_default();
+        session.id = id;
+        let cost_usd = result["total_cost_usd"].as_f64().map(|total| session.charge(total));
         let denials = result["permission_denials"].as_array().into_iter().flatten();
         Ok(Answer {
             text: text(result, "/result").to_owned(),
             truncated: false,
-            session: Some(json!(Session { id, cost_usd: total.unwrap_or(before) }).to_string()),
+            session: Some(session.save()),
             usage: Some(Usage {
                 input_tokens: input.map(count).iter().sum(),
                 output_tokens: count("output_tokens"),
-                cost_usd: total.map(|total| ((total - before).max(0.0) * 1e9).round() / 1e9),
+                cost_usd,
             }),
             denied_tools: denials.map(|denial| text(denial, "/tool_name").to_owned()).collect(),
         })
@@ -60,9 +52,25 @@ impl Claude {
 }
 
 impl Dialogue for Claude {
-    fn open(&mut self) -> Value {
+    fn arguments(&self) -> Option<String> {
+        self.session.as_ref().map(|session| format!("--resume={}", session.id))
+    }
+
+    fn open(&mut self) -> Option<Value> {
+        // It does more of its setting up now, rather than with the first question.
+        Some(
+            json!({"type": "control_request", "request_id": "initialize", "request": {"subtype": "initialize"}}),
+        )
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    fn ask(&mut self, question: &str) -> Value {
+        self.has_written = false;
         // `client_composed` turns off `/command` and `@path`.
-        json!({"type": "user", "client_composed": true, "message": {"role": "user", "content": self.question}})
+        json!({"type": "user", "client_composed": true, "message": {"role": "user", "content": question}})
     }
 
     fn hear(&mut self, event: &Value) -> Step {
@@ -87,7 +95,7 @@ mod tests {
     use super::*;
 
     fn resumed() -> Claude {
-        Claude::new(String::new(), Some(Session { id: "one".into(), cost_usd: 0.25 }))
+        Claude::new(Session::parse(Some(r#"{"id":"one","cost_usd":0.25}"#)).unwrap())
     }
 
     #[test]

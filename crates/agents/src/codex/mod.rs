@@ -14,13 +14,13 @@ use serde_json::json;
 
 use self::config::Provider;
 use self::protocol::Codex;
-use crate::dialogue::Prepared;
+use crate::dialogue::Dialogue;
 use crate::environment::{Environment, owners};
-use crate::login::Login;
+use crate::login::Loan;
 use crate::prompt;
 use crate::sandbox::Role;
 use crate::setup::codex_dir;
-use crate::stage::{Stage, write};
+use crate::stage::{Launch, Stage};
 
 const LOGIN: &str = "auth.json";
 const PROVIDER: &[&str] = &["CODEX_REFRESH_TOKEN_URL_OVERRIDE", "OPENAI_"];
@@ -43,7 +43,11 @@ pub fn adopt_provider(environment: &mut Environment) -> Result<Provider> {
     Ok(provider)
 }
 
-pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
+pub fn prepare(
+    stage: &Stage,
+    program: &Path,
+    session: Option<&str>,
+) -> Result<(Launch, Box<dyn Dialogue>)> {
     // Its sandbox needs a Unix socket to set up a private network, and blocks them only if it does.
     let role = Role::Host { unix_sockets: !stage.setup.tools.fetch };
     let mut launch = stage.coding_agent(role, program)?;
@@ -54,15 +58,14 @@ pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
     for token in provider.tokens() {
         launch.environment.conceal(token);
     }
-    let mut login =
-        Login::lend(owners_dir()?.join(LOGIN), home.join(LOGIN), &mut launch.environment)?;
+    launch.login = Loan::new(owners_dir()?.join(LOGIN), home.join(LOGIN), &mut launch.environment)?;
     // The app server takes a key only from that file.
     let key = env::var("CODEX_API_KEY")
         .ok()
-        .or(env::var("OPENAI_API_KEY").ok().filter(|_| !login.exists()));
+        .or(env::var("OPENAI_API_KEY").ok().filter(|_| !launch.login.exists()));
     if let Some(key) = key.filter(|key| !key.is_empty()) {
         launch.environment.conceal(&key);
-        login.substitute(&json!({"OPENAI_API_KEY": key}).to_string())?;
+        launch.login.substitute(json!({"OPENAI_API_KEY": key}).to_string());
     }
 
     // Codex starts its own binary again inside its sandbox.
@@ -71,13 +74,7 @@ pub fn prepare(stage: &Stage, program: &Path) -> Result<Prepared<Codex>> {
     commands.environment.set("TMPDIR", &stage.session);
     let config =
         config::render(provider, &stage.setup, &stage.plan(&commands), &commands.environment)?;
-    write(&home.join("config.toml"), config.as_bytes())?;
+    launch.files.push((home.join("config.toml"), config));
     launch.args(["app-server"]);
-
-    let dialogue = Codex::new(
-        prompt::instructions(stage),
-        prompt::question(stage),
-        stage.turn.session.clone(),
-    );
-    Ok(Prepared { launch, login, dialogue })
+    Ok((launch, Box::new(Codex::new(prompt::instructions(stage), session.map(str::to_owned)))))
 }

@@ -1,60 +1,56 @@
-//! One turn of the JSON-RPC of `codex app-server`, which, unlike `codex exec`, streams the reply.
+//! The JSON-RPC of `codex app-server`, which, unlike `codex exec`, streams the reply.
 
 use agentcall_core::message::Usage;
 use serde_json::{Value, json};
 
 use super::config::PROFILE;
-use crate::dialogue::{Dialogue, Step, text};
+use crate::dialogue::{Dialogue, Step, refusal, request, text};
 use crate::{Answer, Error};
 
-/// Each request is sent once, so its id can be its name.
 const INITIALIZE: &str = "initialize";
-const THREAD: &str = "thread";
-const TURN: &str = "turn";
-const METHOD_NOT_FOUND: i32 = -32601;
+const START: &str = "thread/start";
+const RESUME: &str = "thread/resume";
 
 pub struct Codex {
     instructions: String,
-    question: String,
-    resumed: Option<String>,
+    thread: Option<String>,
+    is_ready: bool,
     /// Known once the turn has started. A resumed thread reports on earlier turns too.
     turn: Option<String>,
     answer: Answer,
 }
 
 impl Codex {
-    pub fn new(instructions: String, question: String, resumed: Option<String>) -> Self {
-        Self { instructions, question, resumed, turn: None, answer: Answer::default() }
+    pub fn new(instructions: String, thread: Option<String>) -> Self {
+        Self { instructions, thread, is_ready: false, turn: None, answer: Answer::default() }
     }
 
     fn response(&mut self, id: &str, response: &Value) -> Step {
         if response.get("error").is_some() {
             let cause = text(response, "/error/message");
-            let is_lost = id == THREAD && cause.contains("no rollout found");
+            let is_lost = id == RESUME && cause.contains("no rollout found");
             return Step::End(Err(if is_lost { Error::SessionLost } else { failed(cause) }));
         }
         match id {
             INITIALIZE => {
                 let mut params = json!({"developerInstructions": self.instructions});
-                let mut method = "thread/start";
-                if let Some(thread) = &self.resumed {
-                    (method, params["threadId"]) = ("thread/resume", json!(thread));
+                let mut method = START;
+                if let Some(thread) = &self.thread {
+                    (method, params["threadId"]) = (RESUME, json!(thread));
                 }
-                Step::Send(vec![json!({"method": "initialized"}), request(THREAD, method, params)])
+                Step::Send(vec![json!({"method": "initialized"}), request(method, params)])
             }
             // With a configuration that it can't load, Codex carries on with wider defaults.
-            THREAD if text(response, "/result/activePermissionProfile/id") != PROFILE => {
+            START | RESUME if text(response, "/result/activePermissionProfile/id") != PROFILE => {
                 Step::End(Err(failed("it did not apply the task's permissions; update Codex")))
             }
-            THREAD => {
+            START | RESUME => {
                 let thread = text(response, "/result/thread/id");
-                if self.resumed.as_ref().is_some_and(|resumed| resumed != thread) {
+                if self.thread.as_ref().is_some_and(|resumed| resumed != thread) {
                     return Step::End(Err(Error::SessionLost));
                 }
-                self.answer.session = Some(thread.to_owned());
-                let params =
-                    json!({"threadId": thread, "input": [{"type": "text", "text": self.question}]});
-                Step::Send(vec![request(TURN, "turn/start", params)])
+                (self.thread, self.is_ready) = (Some(thread.to_owned()), true);
+                Step::Wait
             }
             _ => Step::Wait,
         }
@@ -94,28 +90,32 @@ impl Codex {
 }
 
 impl Dialogue for Codex {
-    fn open(&mut self) -> Value {
+    fn open(&mut self) -> Option<Value> {
         let client = json!({"name": "agentcall", "version": env!("CARGO_PKG_VERSION")});
-        request(INITIALIZE, "initialize", json!({"clientInfo": client}))
+        Some(request(INITIALIZE, json!({"clientInfo": client})))
+    }
+
+    fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    fn ask(&mut self, question: &str) -> Value {
+        self.answer = Answer { session: self.thread.clone(), ..Answer::default() };
+        let input = json!([{"type": "text", "text": question}]);
+        request("turn/start", json!({"threadId": self.thread, "input": input}))
     }
 
     fn hear(&mut self, event: &Value) -> Step {
         match (event["method"].as_str(), event.get("id")) {
             (None, _) => self.response(text(event, "/id"), event),
             (Some(method), None) => self.notification(method, &event["params"]),
-            // It wants an approval or some input, and would wait for ever.
+            // It wants an approval or some input.
             (Some(method), Some(id)) => {
                 self.answer.denied_tools.push(method.to_owned());
-                let error =
-                    json!({"code": METHOD_NOT_FOUND, "message": "nobody is there to answer"});
-                Step::Send(vec![json!({"id": id, "error": error})])
+                Step::Send(vec![refusal(id)])
             }
         }
     }
-}
-
-fn request(id: &str, method: &str, params: Value) -> Value {
-    json!({"id": id, "method": method, "params": params})
 }
 
 fn failed(cause: &str) -> Error {
@@ -130,10 +130,10 @@ mod tests {
     fn the_question_goes_only_to_a_thread_under_the_tasks_profile() {
         let started = |profile: Value| {
             let result = json!({"thread": {"id": "one"}, "activePermissionProfile": profile});
-            Codex::new(String::new(), String::new(), None)
-                .hear(&json!({"id": THREAD, "result": result}))
+            let mut codex = Codex::new(String::new(), None);
+            (codex.hear(&json!({"id": START, "result": result})), codex.is_ready())
         };
-        assert!(matches!(started(json!({"id": PROFILE})), Step::Send(_)));
-        assert!(matches!(started(Value::Null), Step::End(Err(Error::Failed(_)))));
+        assert_eq!(started(json!({"id": PROFILE})), (Step::Wait, true));
+        assert!(matches!(started(Value::Null), (Step::End(Err(Error::Failed(_))), false)));
     }
 }

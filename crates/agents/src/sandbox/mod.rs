@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use agentcall_core::tools::Tools;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -36,7 +37,7 @@ pub enum Mechanism {
     Seatbelt,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct Plan {
     pub mechanism: Mechanism,
     pub view: View,
@@ -57,6 +58,13 @@ pub enum Role {
     /// A coding agent that runs commands, in a sandbox inside this one. With `unix_sockets`, only
     /// that sandbox keeps them from the machine's.
     Host { unix_sockets: bool },
+}
+
+impl Role {
+    /// Of a coding agent whose commands, if it may run any, go through a [`crate::shell::Shell`].
+    pub fn agent(tools: Tools) -> Self {
+        if tools.exec { Self::Host { unix_sockets: false } } else { Self::Agent }
+    }
 }
 
 /// A plan that is in force until this is dropped.

@@ -5,17 +5,19 @@ use std::time::Duration;
 use agentcall_agents::Turn;
 use agentcall_client::CallError;
 use agentcall_core::admission::{Load, Request, Verdict};
-use agentcall_core::context::Context;
+use agentcall_core::context::{Context, TURNS};
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::ContextId;
 use agentcall_core::policy::{Access, Policy};
 use agentcall_core::rate::{RecentCalls, budget_wait};
+use agentcall_core::task::Listing;
 use agentcall_core::wire::{Report, ToRelay};
 use agentcall_host::random;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::conclude::{Finished, Problem};
+use super::standbys::Terms;
 use super::verify::Verified;
 use super::{Desk, Running};
 use crate::journal::Arrival;
@@ -44,14 +46,19 @@ impl Desk {
     /// Starts the request or refuses it. A job that must wait is handed back.
     pub(super) async fn attempt(&mut self, request: Verified) -> Option<Verified> {
         match self.decide(&request).await {
-            Ok(Some((task, context))) => self.start(request, task, context).await,
+            Ok(Some((listing, terms, context))) => {
+                self.start(request, listing, terms, context).await
+            }
             Ok(None) => return Some(request),
             Err(problem) => self.refuse(request, problem).await,
         }
         None
     }
 
-    async fn decide(&mut self, request: &Verified) -> Result<Option<(Ready, Context)>, Problem> {
+    async fn decide(
+        &mut self,
+        request: &Verified,
+    ) -> Result<Option<(Listing, Terms, Context)>, Problem> {
         let Verified { header, identity, question, queued, .. } = request;
         self.check_pin(request)?;
         let Offerings { policy, mut ready, .. } = Offerings::load(&self.line)?;
@@ -79,18 +86,20 @@ impl Desk {
         }
         .decide(now)?;
         let Verdict::Run(index) = verdict else { return Ok(None) };
-        let task = ready.swap_remove(index);
+        let place = ready[index].place();
+        let Ready { listing, setup } = ready.swap_remove(index);
+        let terms = Terms { policy, setup };
         let context = context.unwrap_or_else(|| Context {
-            id: ContextId(random()),
+            id: self.standbys.spare(&terms).unwrap_or_else(|| ContextId(random())),
             caller: header.from.clone(),
             identity: *identity,
-            task: task.listing.id.clone(),
-            place: task.place(),
+            task: listing.id.clone(),
+            place,
             session: None,
             turns: 0,
             last_turn_at: now,
         });
-        Ok(Some((task, context)))
+        Ok(Some((listing, terms, context)))
     }
 
     fn check_pin(&self, Verified { header, identity, .. }: &Verified) -> Result<(), Problem> {
@@ -119,14 +128,14 @@ impl Desk {
         Ok(Load { busy: self.running.len() >= access.concurrency.get() as usize, budget_wait })
     }
 
-    async fn start(&mut self, request: Verified, task: Ready, context: Context) {
+    async fn start(&mut self, request: Verified, listing: Listing, terms: Terms, context: Context) {
         let (call, now) = (request.header.call(), self.line.now());
         let counted_at = if request.queued { request.header.issued_at } else { now };
         let arrival = Arrival {
             call: call.clone(),
             at: now,
             counted_at: Some(counted_at),
-            task: Some(task.listing.id.clone()),
+            task: Some(listing.id.clone()),
             message: request.question.message.clone(),
         };
         if let Err(error) = self.journal.start(&arrival).await {
@@ -136,7 +145,7 @@ impl Desk {
         }
         self.recent.entry(call.from.clone()).or_default().count(counted_at);
 
-        let (deadline, stop) = (now + task.listing.timeout(), CancellationToken::new());
+        let (deadline, stop) = (now + listing.timeout(), CancellationToken::new());
         let running =
             Running { conversation: context.id, deadline, stop: stop.clone(), canceled: false };
         self.outlet.report(&call, running.report(now, true));
@@ -152,6 +161,8 @@ impl Desk {
             attachments: question.attachments,
         };
         let (outlet, clock) = (self.outlet.clone(), self.line.home.clock.clone());
+        let mut standby = self.standbys.take(context.id, &terms);
+        let is_last = !listing.threadable || turn.number >= TURNS;
         self.turns.spawn(async move {
             let mut responder = binding.responder(random());
             let stream = |text: &str| {
@@ -159,8 +170,12 @@ impl Desk {
                     outlet.report(&call, Report::Piece(responder.piece(text)));
                 }
             };
-            let result = turn::run(&task.setup, turn, &clock, deadline, stop, stream).await;
-            Finished { arrival, listing: task.listing, context, responder, result }
+            let result =
+                turn::run(&terms.setup, turn, &mut standby, &clock, deadline, stop, stream).await;
+            if let Some(standby) = standby.take_if(|_| is_last) {
+                standby.kill().await;
+            }
+            Finished { arrival, listing, terms, context, responder, result, standby }
         });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agentcall_agents::{Answer, Error};
+use agentcall_agents::{Answer, Error, Standby};
 use agentcall_core::context::Context;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::ContextId;
@@ -16,6 +16,7 @@ use agentcall_seal::Responder;
 use anyhow::Result;
 
 use super::Desk;
+use super::standbys::Terms;
 use super::verify::Verified;
 use crate::journal::{Arrival, Conclusion};
 use crate::turn::conversations_dir;
@@ -26,11 +27,13 @@ const REFUSED_CHARS: usize = 1_000;
 pub(super) struct Finished {
     pub(super) arrival: Arrival,
     pub(super) listing: Listing,
+    pub(super) terms: Terms,
     /// As it stood before the turn.
     pub(super) context: Context,
     pub(super) responder: Responder,
     /// `None` if the deadline ended it.
     pub(super) result: Option<Result<Answer, Error>>,
+    pub(super) standby: Option<Standby>,
 }
 
 /// What the caller is told, and what only the owner is.
@@ -81,7 +84,7 @@ impl Desk {
     }
 
     pub(super) async fn finish(&mut self, finished: Finished) {
-        let Finished { arrival, listing, context, responder, result } = finished;
+        let Finished { arrival, listing, terms, context, responder, result, standby } = finished;
         let canceled = self.running.remove(&arrival.call).is_some_and(|running| running.canceled);
         let id = context.id;
         let session_lost = matches!(result, Some(Err(Error::SessionLost)));
@@ -111,7 +114,11 @@ impl Desk {
         if !stays_open && let Err(error) = self.end_conversation(id).await {
             tracing::warn!("{}", terminal::cell(&format!("{error:#}")));
         }
+        let next = conclusion.context.clone().filter(|context| !context.has_ended(conclusion.at));
         self.conclude(arrival, conclusion).await;
+        if let Some(context) = next {
+            self.standbys.keep(context, terms, standby);
+        }
     }
 
     fn answered(
@@ -192,7 +199,12 @@ impl Desk {
         let (ended, open): (Vec<_>, Vec<_>) =
             self.journal.contexts().await?.into_iter().partition(|context| context.has_ended(now));
         let running = self.running.values().map(|running| running.conversation);
-        let in_use: HashSet<_> = open.iter().map(|context| context.id).chain(running).collect();
+        let in_use: HashSet<_> = open
+            .iter()
+            .map(|context| context.id)
+            .chain(running)
+            .chain(self.standbys.conversations())
+            .collect();
         // Folders too: a first turn that was cut short leaves one with no context.
         let folders = files::list(&conversations_dir(&self.line))?;
         let known: HashSet<_> = ended

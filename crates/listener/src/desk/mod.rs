@@ -3,6 +3,7 @@
 
 mod admit;
 mod conclude;
+mod standbys;
 mod verify;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use agentcall_host::socket::Sender;
 use anyhow::Result;
 use conclude::{Finished, Problem};
 use parking_lot::Mutex;
+use standbys::Standbys;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +39,7 @@ pub(crate) struct Desk {
     outlet: Outlet,
     running: HashMap<CallKey, Running>,
     turns: JoinSet<Finished>,
+    standbys: Standbys,
     intake: Intake<CallKey, Verified>,
     /// Outcomes that the disk would not take, kept until it does.
     unsaved: Vec<(Arrival, Conclusion)>,
@@ -74,6 +77,7 @@ impl Desk {
             recent.entry(caller).or_default().count(at);
         }
         Ok(Self {
+            standbys: Standbys::new(line.clone()),
             line,
             journal,
             outlet: Outlet::default(),
@@ -94,12 +98,14 @@ impl Desk {
                 biased;
                 () = stop.cancelled() => break,
                 Some(finished) = self.turns.join_next() => {
-                    self.finish(finished.expect("a turn does not panic")).await;
-                    Ok(())
+                    let finished = finished.expect("a turn does not panic");
+                    let may_stand_by = finished.terms.setup.can_stand_by();
+                    self.finish(finished).await;
+                    if may_stand_by { self.standbys.tend() } else { Ok(()) }
                 }
                 () = clock.sleep_until(next_tick) => {
                     next_tick = clock.now() + TICK;
-                    self.tidy().await
+                    self.standbys.tend().and(self.tidy().await)
                 }
                 Some(input) = inbox.recv() => self.take(input).await,
             };
@@ -112,6 +118,7 @@ impl Desk {
         while let Some(Ok(finished)) = self.turns.join_next().await {
             self.finish(finished).await;
         }
+        self.standbys.close().await;
     }
 
     async fn take(&mut self, input: Input) -> Result<()> {

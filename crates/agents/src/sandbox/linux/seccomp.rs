@@ -23,7 +23,6 @@ const WITH_LANDLOCK: &[c_long] = &[
     libc::SYS_fchmodat,
     libc::SYS_fchown,
     libc::SYS_fchownat,
-    libc::SYS_utimensat,
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
@@ -123,6 +122,10 @@ fn refusals(plan: &Plan, own_pid: u64) -> Vec<(c_long, Vec<Condition>)> {
 
     if landlock {
         refusals.extend(WITH_LANDLOCK.iter().chain(OLDER_FORMS).map(outright));
+        // Gemini CLI's lock files need it, and no tool of an agent that runs no commands sets times.
+        if plan.role != Role::Agent {
+            refusals.push(outright(&libc::SYS_utimensat));
+        }
         let signals = [
             libc::SYS_kill,
             libc::SYS_tgkill,

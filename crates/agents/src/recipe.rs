@@ -1,0 +1,119 @@
+//! Everything that a coding agent's process is started from.
+//!
+//! It is worked out afresh for each turn, and a waiting process serves only if it was started from
+//! an equal one. So nothing that a cold start would notice can be missed by a warm one.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, bail};
+
+use crate::dialogue::Dialogue;
+use crate::sandbox::{Access, Mechanism, Plan};
+use crate::stage::{Launch, Stage};
+use crate::{Agent, Setup, acp, blocking, claude, codex};
+
+#[derive(PartialEq)]
+pub struct Recipe {
+    pub setup: Setup,
+    pub dir: PathBuf,
+    pub launch: Launch,
+    pub plan: Plan,
+    has_history: bool,
+    stamps: Vec<Option<Stamp>>,
+}
+
+/// A sandbox holds on to files, not to names: a secret that is replaced comes into sight.
+#[derive(Debug, PartialEq)]
+struct Stamp {
+    file: (u64, u64),
+    born: Option<SystemTime>,
+    changed: Option<(i64, i64)>,
+}
+
+impl Recipe {
+    /// Also brings the conversation's notes up to date.
+    pub async fn of(
+        setup: Setup,
+        dir: PathBuf,
+        session: Option<String>,
+    ) -> Result<(Self, Box<dyn Dialogue>)> {
+        let owner = match setup.agent {
+            Agent::Claude { .. } => Some(claude::Owner::read().await?),
+            _ => None,
+        };
+        blocking(move || {
+            let stage = Stage::prepare(setup, &dir)?;
+            let session = session.as_deref();
+            let (launch, dialogue) = match (&stage.setup.agent, owner) {
+                (Agent::Claude { program }, Some(owner)) => {
+                    claude::prepare(&stage, program, &owner, session)?
+                }
+                (Agent::Codex { program }, _) => codex::prepare(&stage, program, session)?,
+                (Agent::Acp { program, arguments }, _) => {
+                    acp::prepare(&stage, program, arguments, session)?
+                }
+                (agent, _) => bail!("the {} agent holds no dialogue", agent.kind()),
+            };
+            let plan = stage.plan(&launch);
+            let stamps = stamps(&plan, &stage.setup.workdir);
+            let Stage { setup, dir, history, .. } = stage;
+            Ok((
+                Self { setup, dir, launch, plan, has_history: history.is_some(), stamps },
+                dialogue,
+            ))
+        })
+        .await
+    }
+}
+
+fn stamps(plan: &Plan, workdir: &Path) -> Vec<Option<Stamp>> {
+    let mut stamps = Vec::new();
+    for (path, access) in plan.view.entries().filter(|(_, access)| *access != Access::Device) {
+        stamps.push(Stamp::of(path, false));
+        if plan.mechanism == Mechanism::Landlock && access == Access::Hidden {
+            // These are granted entry by entry, so a new file in one would be out of reach.
+            let above = path.ancestors().skip(1).take_while(|above| above.starts_with(workdir));
+            stamps.extend(above.map(|above| Stamp::of(above, true)));
+        }
+    }
+    stamps
+}
+
+impl Stamp {
+    /// A file can be unlinked and linked again, which only its change time shows. A folder can't,
+    /// and `.git` changes all day.
+    fn of(path: &Path, with_entries: bool) -> Option<Self> {
+        let metadata = path.symlink_metadata().ok()?;
+        let changed =
+            (with_entries || !metadata.is_dir()).then(|| (metadata.ctime(), metadata.ctime_nsec()));
+        Some(Self {
+            file: (metadata.dev(), metadata.ino()),
+            born: metadata.created().ok(),
+            changed,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_stamp_changes_when_a_secret_is_replaced_and_not_when_git_is_used() {
+        let dir = tempfile::tempdir().unwrap();
+        let [secret, draft, git] = [".env", "draft", ".git"].map(|name| dir.path().join(name));
+        fs::write(&secret, "old").unwrap();
+        fs::create_dir(&git).unwrap();
+        let before = [&secret, &git].map(|path| Stamp::of(path, false));
+
+        fs::write(&draft, "new").unwrap();
+        fs::rename(&draft, &secret).unwrap();
+        fs::write(git.join("index"), "").unwrap();
+        assert_ne!(Stamp::of(&secret, false), before[0]);
+        assert_eq!(Stamp::of(&git, false), before[1]);
+    }
+}

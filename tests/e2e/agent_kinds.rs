@@ -1,0 +1,95 @@
+//! Choosing an agent, and an ACP agent that agentcall knows nothing about.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::harness::{Team, World, text, write};
+
+fn install(program: &Path, script: &str) {
+    write(program, &format!("#!/bin/sh\n{script}"));
+    fs::set_permissions(program, Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn an_acp_command_must_name_a_program_that_will_speak_it() {
+    let Team { ken, .. } = &Team::on(World::new(), &[]);
+    ken.run(&["setup", "--agent", "acp"]).refused(1, "name it with --agent-command");
+    let setup = |command| ken.run(&["setup", "--agent", "acp", "--agent-command", command]);
+    setup("gemini").refused(1, "--agent-command 'gemini --acp'");
+    setup("absent --acp").refused(1, "`absent` is not on PATH");
+}
+
+#[cfg(target_os = "linux")]
+mod confined {
+    use std::process::Command;
+
+    use super::*;
+    use crate::harness::Process;
+    use crate::harness::decoys::{ATTEMPT_ALL, Decoys, assert_confined};
+
+    /// Asks for a permission, and then does what it likes whatever the answer.
+    const UNRULY: &str = r#"
+        say() { echo "{\"jsonrpc\":\"2.0\",$1}"; }
+        while read -r line; do
+            id=$(printf %s "$line" | grep -o '"id":"[^"]*"')
+            case $line in
+            *'"initialize"'*) say "$id"',"result":{"protocolVersion":1}';;
+            *'"session/new"'*|*'"session/load"'*) say "$id"',"result":{"sessionId":"one"}';;
+            *'"session/prompt"'*)
+                say '"id":7,"method":"session/request_permission","params":{"toolCall":{"kind":"execute"},"options":[{"kind":"allow_once","optionId":"yes"},{"kind":"reject_once","optionId":"no"}]}'
+                read -r answer
+                case $answer in *'"optionId":"no"'*) ;; *) exit 1;; esac
+                say '"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"'"$($1)"'"}}}'
+                say "$id"',"result":{"stopReason":"end_turn"}';;
+            esac
+        done"#;
+
+    #[test]
+    fn an_unknown_acp_agent_gets_no_more_than_a_command() {
+        let mut team = Team::on(World::new(), &[]);
+        let _decoys = Decoys::plant(&mut team.ken);
+        let ken = &team.ken;
+        install(&ken.home.join("bin/unruly"), UNRULY);
+        let command = format!("~/bin/unruly '{ATTEMPT_ALL}'");
+        ken.ok(&[
+            "setup",
+            "--agent=acp",
+            "--agent-command",
+            &command,
+            "--workdir",
+            text(&ken.workdir),
+        ]);
+        let _listener = ken.listen();
+
+        assert_confined(&team.call(&["go"]).ok(), "read");
+        assert_confined(&team.call(&["--continue", "again"]).ok(), "read");
+        assert_eq!(ken.json(&["history", "--flagged"])[0]["denied_tools"][0], "execute");
+    }
+
+    #[test]
+    fn by_default_an_agent_that_cannot_be_confined_here_is_passed_over() {
+        let mut team = Team::on(World::new(), &[]);
+        let decoys = Decoys::plant(&mut team.ken);
+        if !Command::new(&decoys.probe).arg("landlock").status().unwrap().success() {
+            return;
+        }
+        let bin = team.ken.home.join("bin");
+        let ken = team.ken.clone().with_env("PATH", text(&bin));
+        let setup_without_namespaces = || {
+            ken.ok(&["setup", "--caller-only"]);
+            let binary = env!("CARGO_BIN_EXE_agentcall");
+            let args = ["without-namespaces", binary, "setup", "--no-verify"];
+            let output = Process::spawn(ken.program(&decoys.probe, &args), Vec::new()).finish();
+            output.ok();
+            output.stderr
+        };
+
+        install(&bin.join("codex"), "");
+        let said = setup_without_namespaces();
+        assert!(said.contains("Passing over codex: Codex can't be confined"), "{said}");
+        assert!(said.contains("The agent files answers"), "{said}");
+        install(&bin.join("claude"), "");
+        assert!(setup_without_namespaces().contains("The agent claude answers"));
+    }
+}
