@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::harness::decoys::{ATTEMPT_ALL, Decoys, GRANTS, SECRET, assert_confined};
@@ -180,7 +181,8 @@ fn folders_nested_deeper_than_a_path_are_cleared_up() {
     let nest = "cd; d=$(printf 'd/%.0s' $(seq 1000)); mkdir top; \
                 for n in $(seq 12); do mkdir -p next/$d; mv top next/$d; mv next top; done; exit 1";
     team.call(&[nest]).failed("agent_error");
-    assert_eq!(team.ken.line_file("acme", "conversations").read_dir().unwrap().count(), 0);
+    let conversations = team.ken.line_file("acme", "conversations").read_dir().unwrap();
+    assert!(conversations.flatten().all(|it| !it.path().join("session/top").exists()));
 }
 
 #[test]
@@ -325,10 +327,30 @@ fn a_working_directory_that_would_expose_the_owner_disables_its_task() {
 
 #[test]
 fn a_conversations_folder_is_deleted_whatever_the_agent_left_in_it() {
-    let team = Team::new("cd; mkdir -p a/b; touch a/b/c; chmod 0 a/b a; echo done");
+    let team = Team::new("cd; mkdir -p a/b; touch a/b/c; chmod 0 a/b a; pwd");
     team.ken.offer_task("once", "threadable: false");
     let _listener = team.ken.listen();
-    assert_eq!(team.call(&["--task", "once", "go"]).ok(), "done");
-    let conversations = team.ken.line_file("acme", "conversations");
-    eventually("it is deleted", || fs::read_dir(&conversations).unwrap().next().is_none());
+    let session = PathBuf::from(team.call(&["--task", "once", "go"]).ok());
+    assert!(session.parent().unwrap().parent().unwrap().ends_with("conversations"));
+    eventually("it is deleted", || !session.parent().unwrap().exists());
+}
+
+#[test]
+fn a_sandbox_is_built_before_the_call_and_hides_the_secrets_that_have_changed_since() {
+    for Shell { team, listener, .. } in &shells() {
+        let workdir = &team.ken.workdir;
+        let replace = |name: &str| {
+            write(&workdir.join("draft"), SECRET);
+            fs::rename(workdir.join("draft"), workdir.join(name)).unwrap();
+        };
+        for secret in [".env", "deploy/new.pem"] {
+            // Only a finished sandbox holds the shell that waits.
+            let waits = |id: &String| {
+                fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|it| it.starts_with(b"/bin/sh"))
+            };
+            eventually("a sandbox waits", || listener.descendants().iter().any(waits));
+            replace(secret);
+            assert_eq!(team.call(&[&format!("cat {secret} || echo hidden")]).ok(), "hidden");
+        }
+    }
 }

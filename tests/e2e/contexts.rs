@@ -28,7 +28,7 @@ fn it_ends_30_minutes_after_its_last_turn_and_its_files_go() {
     let team = Team::new(r#"touch "$AGENTCALL_SESSION_DIR/notes"; echo "$AGENTCALL_TURN""#);
     let _listener = team.ken.listen();
     write(&team.ann.workdir.join("trace.log"), "an attached trace");
-    open(&team, &["--file", "trace.log"]);
+    let context = open(&team, &["--file", "trace.log"]);
     for turn in ["2", "3"] {
         team.world.advance(Duration::from_mins(28));
         assert_eq!(team.call(&["--continue", "more"]).ok(), turn);
@@ -38,7 +38,7 @@ fn it_ends_30_minutes_after_its_last_turn_and_its_files_go() {
 
     team.world.advance(Duration::from_mins(30));
     has_ended(&team);
-    eventually("its folder is deleted", || conversations.read_dir().unwrap().count() == 0);
+    eventually("its folder is deleted", || !conversations.join(&context).exists());
     assert!(!folder_holds(&team.ken.home, "an attached trace"));
 }
 
@@ -125,13 +125,14 @@ fn continue_needs_exactly_one_match() {
 
 #[test]
 fn a_task_that_is_not_threadable_opens_none() {
-    let team = Team::new(ECHO);
+    let team = Team::new("touch ~/notes && echo done");
     team.ken.offer_task("once", "threadable: false");
     let _listener = team.ken.listen();
 
     let output = team.call(&["--task", "once", "--json", "hi"]);
     assert!(!output.ok().contains("context_id") && output.stderr.is_empty(), "{output:?}");
-    assert_eq!(team.ken.line_file("acme", "conversations").read_dir().unwrap().count(), 0);
+    let conversations = team.ken.line_file("acme", "conversations").read_dir().unwrap();
+    assert!(conversations.flatten().all(|it| !it.path().join("session/notes").exists()));
 }
 
 #[test]

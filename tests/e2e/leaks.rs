@@ -25,9 +25,14 @@ fn calls_leave_no_descriptor_process_or_file_behind() {
     let descriptors = || fs::read_dir(format!("/proc/{}/fd", listener.id())).unwrap().count();
     let files = || files_under(&team.ken.home).len() + files_under(&temporary).len();
 
+    // Two stages of the sandbox's helper, and the shell in it.
+    let only_the_spare_waits = || listener.descendants().len() == 3;
+
     end_calls_in_every_way();
+    eventually("only the spare waits", only_the_spare_waits);
     let before = (descriptors(), files());
     (0..5).for_each(|_| end_calls_in_every_way());
-    eventually("it holds no more than before", || descriptors() <= before.0 && files() <= before.1);
-    assert_eq!(listener.children(), [""; 0]);
+    eventually("it holds no more than before", || {
+        only_the_spare_waits() && descriptors() <= before.0 && files() <= before.1
+    });
 }

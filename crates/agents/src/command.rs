@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, FramedRead};
@@ -12,29 +13,30 @@ use tokio_util::sync::CancellationToken;
 
 use crate::process::Process;
 use crate::reply::Reply;
-use crate::stage::{Launch, Stage, attach};
-use crate::{Answer, Error, Setup, Turn, blocking};
+use crate::stage::{Launch, Stage};
+use crate::{Answer, Error, Turn};
 
-pub async fn run(
-    setup: Setup,
-    turn: Turn,
-    command: String,
+/// Holds the command back until its turn, so that its sandbox can be built before the call comes.
+/// A shell reads no further than the end of the line.
+const GATE: &str =
+    "read -r AGENTCALL_CALLER AGENTCALL_TURN || exit; export AGENTCALL_CALLER AGENTCALL_TURN;";
+
+/// The line that opens the gate, and the message.
+pub fn input(turn: &Turn) -> String {
+    format!("{} {}\n{}", turn.caller, turn.number, turn.message)
+}
+
+pub async fn answer(
+    mut process: Process,
+    (mut stdin, stdout): (ChildStdin, ChildStdout),
+    input: &str,
     deltas: UnboundedSender<String>,
-    stop: CancellationToken,
+    stop: &CancellationToken,
 ) -> Result<Answer, Error> {
-    let start = move || {
-        let stage = Stage::prepare(setup, &turn.dir)?;
-        attach(&turn.attachments, &stage.files)?;
-        let launch = launch(&stage, &turn, &command)?;
-        let started =
-            Process::start(&launch, &stage.plan(&launch), &stage.dir, &stage.setup.workdir)?;
-        Ok((started, turn.message))
-    };
-    let ((mut process, mut stdin, stdout), message) = blocking(start).await?;
     let mut reply = Reply::new(process.redactor(), Some(deltas));
     let ask = async move {
         // A command need not read its input.
-        stdin.write_all(message.as_bytes()).await.ok();
+        stdin.write_all(input.as_bytes()).await.ok();
     };
     let listen = async {
         let mut pieces = FramedRead::new(stdout, Utf8);
@@ -50,12 +52,10 @@ pub async fn run(
     if exit.status.success() { Ok(reply.finish()) } else { Err(exit.failure()) }
 }
 
-fn launch(stage: &Stage, turn: &Turn, command: &str) -> anyhow::Result<Launch> {
+pub fn prepare(stage: &Stage, command: &str) -> anyhow::Result<Launch> {
     let mut launch = stage.command()?;
     let environment = &mut launch.environment;
-    environment.set("AGENTCALL_CALLER", turn.caller.to_string());
     environment.set("AGENTCALL_INSTRUCTIONS", &stage.setup.instructions);
-    environment.set("AGENTCALL_TURN", turn.number.to_string());
     environment.set("AGENTCALL_SESSION_DIR", &stage.session);
     environment.set("AGENTCALL_FILES_DIR", &stage.files);
     if let Some(history) = &stage.history {
@@ -74,7 +74,7 @@ fn launch(stage: &Stage, turn: &Turn, command: &str) -> anyhow::Result<Launch> {
             command = format!("{}{rest}", crate::shell_quote(&program.to_string_lossy()));
         }
     }
-    launch.args(["/bin/sh", "-c", &command]);
+    launch.args(["/bin/sh", "-c", &format!("{GATE} {command}")]);
     Ok(launch)
 }
 

@@ -2,6 +2,7 @@
 
 mod acp;
 mod agent;
+mod channel;
 mod claude;
 mod codex;
 mod command;
@@ -102,19 +103,14 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<Answer, Error> {
     setup.check().map_err(anyhow::Error::from)?;
-    match &setup.agent {
-        Agent::Files => files::run(setup, turn, deltas, stop).await,
-        Agent::Command { command } => {
-            command::run(setup.clone(), turn, command.clone(), deltas, stop).await
-        }
-        Agent::Claude { .. } | Agent::Codex { .. } | Agent::Acp { .. } => {
-            let hired = stop.run_until_cancelled(hire(setup, turn, standby.take())).await;
-            let (worker, question) = hired.ok_or(Error::Stopped)??;
-            let (answer, worker) = worker.answer(&question, deltas, &stop).await?;
-            *standby = worker.map(Standby::keep);
-            Ok(answer)
-        }
+    if setup.agent == Agent::Files {
+        return files::run(setup, turn, deltas, stop).await;
     }
+    let hired = stop.run_until_cancelled(hire(setup, turn, standby.take())).await;
+    let (worker, question) = hired.ok_or(Error::Stopped)??;
+    let (answer, worker) = worker.answer(&question, deltas, &stop).await?;
+    *standby = worker.map(Standby::keep);
+    Ok(answer)
 }
 
 /// The waiting process if it is as good as a new one, or else a new one; and what to ask it.
@@ -130,7 +126,8 @@ async fn hire(
     let session = turn.session.clone();
     let (recipe, dialogue) = Recipe::of(setup.clone(), turn.dir.clone(), session.clone()).await?;
     let files = stage::files_dir(&recipe.dir);
-    let question = prompt::question(&turn, &files);
+    let question =
+        if dialogue.is_some() { prompt::question(&turn, &files) } else { command::input(&turn) };
     if !turn.attachments.is_empty() {
         blocking(move || stage::attach(&turn.attachments, &files)).await?;
     }

@@ -1,4 +1,4 @@
-//! Everything that a coding agent's process is started from.
+//! Everything that an agent's process is started from.
 //!
 //! It is worked out afresh for each turn, and a waiting process serves only if it was started from
 //! an equal one. So nothing that a cold start would notice can be missed by a warm one.
@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use crate::dialogue::Dialogue;
 use crate::sandbox::{Access, Mechanism, Plan};
 use crate::stage::{Launch, Stage};
-use crate::{Agent, Setup, acp, blocking, claude, codex};
+use crate::{Agent, Setup, acp, blocking, claude, codex, command};
 
 #[derive(PartialEq)]
 pub struct Recipe {
@@ -33,12 +33,12 @@ struct Stamp {
 }
 
 impl Recipe {
-    /// Also brings the conversation's notes up to date.
+    /// Also brings the conversation's notes up to date. A command holds no dialogue.
     pub async fn of(
         setup: Setup,
         dir: PathBuf,
         session: Option<String>,
-    ) -> Result<(Self, Box<dyn Dialogue>)> {
+    ) -> Result<(Self, Option<Box<dyn Dialogue>>)> {
         let owner = match setup.agent {
             Agent::Claude { .. } => Some(claude::Owner::read().await?),
             _ => None,
@@ -46,15 +46,19 @@ impl Recipe {
         blocking(move || {
             let stage = Stage::prepare(setup, &dir)?;
             let session = session.as_deref();
+            let speaking = |(launch, dialogue)| (launch, Some(dialogue));
             let (launch, dialogue) = match (&stage.setup.agent, owner) {
                 (Agent::Claude { program }, Some(owner)) => {
-                    claude::prepare(&stage, program, &owner, session)?
+                    speaking(claude::prepare(&stage, program, &owner, session)?)
                 }
-                (Agent::Codex { program }, _) => codex::prepare(&stage, program, session)?,
+                (Agent::Codex { program }, _) => {
+                    speaking(codex::prepare(&stage, program, session)?)
+                }
                 (Agent::Acp { program, arguments }, _) => {
-                    acp::prepare(&stage, program, arguments, session)?
+                    speaking(acp::prepare(&stage, program, arguments, session)?)
                 }
-                (agent, _) => bail!("the {} agent holds no dialogue", agent.kind()),
+                (Agent::Command { command }, _) => (command::prepare(&stage, command)?, None),
+                (agent, _) => bail!("the {} agent starts no process", agent.kind()),
             };
             let plan = stage.plan(&launch);
             let stamps = stamps(&plan, &stage.setup.workdir);

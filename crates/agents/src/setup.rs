@@ -76,7 +76,7 @@ impl Setup {
     /// Whether a process may be started before its turn. One that can write may not, since what the
     /// owner made meanwhile would be taken for its work.
     pub fn can_stand_by(&self) -> bool {
-        self.agent.program().is_some() && !self.tools.write
+        self.agent != Agent::Files && !self.tools.write
     }
 
     /// The agent holds a login, and starts this binary to confine its commands.

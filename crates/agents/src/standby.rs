@@ -1,4 +1,4 @@
-//! A coding agent's process while it waits for its conversation's next turn, or its first.
+//! An agent's process while it waits for its conversation's next turn, or its first.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,25 +1,20 @@
-//! A coding agent's process, which speaks JSON lines and serves one conversation.
+//! An agent's process, which serves one conversation.
 
 use std::time::Duration;
 
-use anyhow::Context;
-use futures_util::StreamExt;
-use serde_json::Value;
-use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
-use crate::dialogue::{Dialogue, Step};
+use crate::channel::Channel;
+use crate::dialogue::Dialogue;
 use crate::login::Login;
 use crate::process::{Exit, Process};
 use crate::recipe::Recipe;
 use crate::reply::Reply;
 use crate::sandbox::Role;
-use crate::{Answer, Error, blocking};
+use crate::{Answer, Error, blocking, command};
 
-const LONGEST_LINE: usize = 64 << 20;
 /// How long an agent that has answered may take to save its session and exit.
 const GRACE: Duration = Duration::from_secs(5);
 const SYNC_IN_A_TURN: Duration = Duration::from_millis(200);
@@ -33,33 +28,31 @@ pub struct Worker {
     is_between_turns: bool,
     process: Process,
     login: Login,
-    channel: Channel,
+    streams: Streams,
 }
 
-struct Channel {
-    dialogue: Box<dyn Dialogue>,
-    outbox: UnboundedSender<Value>,
-    events: FramedRead<ChildStdout, LinesCodec>,
+enum Streams {
+    Dialogue(Channel),
+    Command((ChildStdin, ChildStdout)),
 }
 
 impl Worker {
     pub async fn start(
         recipe: Recipe,
-        mut dialogue: Box<dyn Dialogue>,
+        dialogue: Option<Box<dyn Dialogue>>,
         session: Option<String>,
     ) -> anyhow::Result<Self> {
         blocking(move || {
             let Recipe { setup, dir, launch, plan, .. } = &recipe;
             let login = Login::lend(launch.login.clone())?;
             let mut launch = launch.clone();
-            launch.args(dialogue.arguments());
+            launch.args(dialogue.as_ref().and_then(|dialogue| dialogue.arguments()));
             let (process, stdin, stdout) = Process::start(&launch, plan, dir, &setup.workdir)?;
-            let (outbox, lines) = unbounded_channel();
-            dialogue.open().into_iter().try_for_each(|line| outbox.send(line))?;
-            tokio::spawn(speak(stdin, lines));
-            let events = FramedRead::new(stdout, LinesCodec::new_with_max_length(LONGEST_LINE));
-            let channel = Channel { dialogue, outbox, events };
-            Ok(Self { recipe, session, is_between_turns: false, process, login, channel })
+            let streams = match dialogue {
+                Some(dialogue) => Streams::Dialogue(Channel::open(dialogue, stdin, stdout)?),
+                None => Streams::Command((stdin, stdout)),
+            };
+            Ok(Self { recipe, session, is_between_turns: false, process, login, streams })
         })
         .await
     }
@@ -75,9 +68,12 @@ impl Worker {
 
     /// Lets it get ready, and returns only if it has ended or failed. Safe to cancel.
     pub async fn idle(&mut self) {
+        let Streams::Dialogue(channel) = &mut self.streams else {
+            return self.process.exited().await;
+        };
         let mut unheard = Reply::new(self.process.redactor(), None);
         tokio::select! {
-            _ = self.channel.listen(None, &mut unheard) => {}
+            _ = channel.listen(None, &mut unheard) => {}
             _ = self.login.keep_in_sync(SYNC_WHILE_IDLE) => {}
         }
     }
@@ -89,10 +85,19 @@ impl Worker {
         deltas: UnboundedSender<String>,
         stop: &CancellationToken,
     ) -> Result<(Answer, Option<Self>), Error> {
+        let channel = match self.streams {
+            Streams::Dialogue(ref mut channel) => channel,
+            Streams::Command(pipes) => {
+                return Ok((
+                    command::answer(self.process, pipes, question, deltas, stop).await?,
+                    None,
+                ));
+            }
+        };
         let redactor = self.process.redactor();
         let mut stream = Reply::new(redactor.clone(), Some(deltas));
         let ending = tokio::select! {
-            ending = stop.run_until_cancelled(self.channel.listen(Some(question), &mut stream)) => ending,
+            ending = stop.run_until_cancelled(channel.listen(Some(question), &mut stream)) => ending,
             error = self.login.keep_in_sync(SYNC_IN_A_TURN) => Some(Err(error)),
         };
         // One whose output has ended gets the time to show its own exit status.
@@ -131,47 +136,13 @@ impl Worker {
     }
 
     pub async fn end(self) -> anyhow::Result<Exit> {
-        let Self { mut process, mut login, channel: Channel { outbox, events, .. }, .. } = self;
-        drop(outbox);
-        if self.is_between_turns {
-            let exit = async { tokio::join!(events.count(), process.exited()) };
+        let Self { mut process, mut login, streams, .. } = self;
+        if let (Streams::Dialogue(channel), true) = (streams, self.is_between_turns) {
+            let exit = async { tokio::join!(channel.close(), process.exited()) };
             tokio::time::timeout(GRACE, exit).await.ok();
         }
         let exit = process.end().await?;
         login.sync()?;
         Ok(exit)
-    }
-}
-
-impl Channel {
-    /// Asks the question as soon as the agent is ready. `None` if the output ends before the turn.
-    async fn listen(
-        &mut self,
-        mut question: Option<&str>,
-        stream: &mut Reply,
-    ) -> anyhow::Result<Option<Result<Answer, Error>>> {
-        loop {
-            if let Some(question) = question.take_if(|_| self.dialogue.is_ready()) {
-                self.outbox.send(self.dialogue.ask(question))?;
-            }
-            let Some(line) = self.events.next().await else { return Ok(None) };
-            let line = line.context("could not read the agent's output")?;
-            // A launcher may print a notice of its own.
-            let Ok(event) = serde_json::from_str(&line) else { continue };
-            match self.dialogue.hear(&event) {
-                Step::Wait => {}
-                Step::Send(lines) => lines.into_iter().try_for_each(|it| self.outbox.send(it))?,
-                Step::Write(piece) => stream.push(&piece),
-                Step::End(ending) => return Ok(Some(ending)),
-            }
-        }
-    }
-}
-
-/// Apart from the listening, so that neither full pipe can block the other.
-async fn speak(mut stdin: ChildStdin, mut lines: UnboundedReceiver<Value>) {
-    while let Some(line) = lines.recv().await {
-        // An agent that has gone shows on its output.
-        stdin.write_all(format!("{line}\n").as_bytes()).await.ok();
     }
 }

@@ -59,6 +59,8 @@ impl Journal {
             .filename(&path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
+            // In KiB. The default would grow to 2 MiB as calls come, and only the newest are read.
+            .pragma("cache_size", "-128")
             .pragma("secure_delete", "ON");
         let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
             Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)

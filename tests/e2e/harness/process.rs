@@ -75,10 +75,17 @@ impl Process {
     /// The ids of the processes that it has started and not yet collected.
     #[cfg(target_os = "linux")]
     pub fn children(&self) -> Vec<String> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
-        let lists =
-            threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
-        lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
+        children_of(&self.id().to_string())
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn descendants(&self) -> Vec<String> {
+        let (mut all, mut unvisited) = (Vec::new(), self.children());
+        while let Some(id) = unvisited.pop() {
+            unvisited.extend(children_of(&id));
+            all.push(id);
+        }
+        all
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -111,6 +118,13 @@ impl Process {
             stderr,
         }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn children_of(id: &str) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let lists = threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
 }
 
 impl Drop for Process {

@@ -99,9 +99,10 @@ impl Desk {
                 () = stop.cancelled() => break,
                 Some(finished) = self.turns.join_next() => {
                     let finished = finished.expect("a turn does not panic");
-                    let may_stand_by = finished.terms.setup.can_stand_by();
                     self.finish(finished).await;
-                    if may_stand_by { self.standbys.tend() } else { Ok(()) }
+                    // So that the answer is on its way before the next process starts.
+                    tokio::task::yield_now().await;
+                    self.standbys.tend()
                 }
                 () = clock.sleep_until(next_tick) => {
                     next_tick = clock.now() + TICK;
