@@ -36,6 +36,8 @@ pub enum Step {
 pub struct Session {
     pub id: String,
     cost_usd: f64,
+    #[serde(default)]
+    output_tokens: u64,
 }
 
 impl Session {
@@ -45,6 +47,15 @@ impl Session {
 
     pub fn save(&self) -> String {
         json!(self).to_string()
+    }
+
+    /// An agent that was killed has not saved its totals, which shows in its count of tokens. What
+    /// it still remembers is then shared out by tokens, so that this turn does not pass as free.
+    pub fn reconcile(&mut self, total_usd: f64, total_tokens: u64, turns_tokens: u64) {
+        if (turns_tokens.max(1)..self.output_tokens + turns_tokens).contains(&total_tokens) {
+            self.cost_usd = total_usd * (total_tokens - turns_tokens) as f64 / total_tokens as f64;
+        }
+        self.output_tokens = total_tokens;
     }
 
     /// The cost of the turn that brought the session to `total`.
@@ -68,4 +79,19 @@ pub fn refusal(id: &Value) -> Value {
 /// The string at a JSON pointer, or an empty one.
 pub fn text<'a>(event: &'a Value, pointer: &str) -> &'a str {
     event.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_costs_the_same_whatever_the_agent_remembers_of_earlier_ones() {
+        for remembered in 0..=2u32 {
+            let mut session = Session { id: String::new(), cost_usd: 2.0, output_tokens: 20 };
+            let total = remembered + 1;
+            session.reconcile(total.into(), (total * 10).into(), 10);
+            assert_eq!(session.charge(total.into()), 1.0);
+        }
+    }
 }

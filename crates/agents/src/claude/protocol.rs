@@ -35,7 +35,12 @@ impl Claude {
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         let session = self.session.get_or_insert_default();
         session.id = id;
-        let cost_usd = result["total_cost_usd"].as_f64().map(|total| session.charge(total));
+        let models = result["modelUsage"].as_object().into_iter().flat_map(|it| it.values());
+        let written = models.filter_map(|model| model["outputTokens"].as_u64()).sum();
+        let cost_usd = result["total_cost_usd"].as_f64().map(|total| {
+            session.reconcile(total, written, count("output_tokens"));
+            session.charge(total)
+        });
         let denials = result["permission_denials"].as_array().into_iter().flatten();
         Ok(Answer {
             text: text(result, "/result").to_owned(),
