@@ -7,11 +7,17 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import ledger, proxy
+from . import agents, calls, ledger, proxy, soak
 from .report import Row, Suite, table
 from .rig import Rig
 
-SUITES: dict[str, Suite] = {"proxy": proxy.run, "ledger": ledger.run}
+SUITES: dict[str, Suite] = {
+    "proxy": proxy.run,
+    "ledger": ledger.run,
+    "calls": calls.run,
+    "agents": agents.run,
+    "soak": soak.run,
+}
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,12 @@ def program(name: str) -> str:
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    stats = (Path(f"/proc/{pid}/stat").read_text() for pid in pids)
+    ticks = sum(int(time) for stat in stats for time in stat.rpartition(")")[2].split()[11:13])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,7 @@ class Server:
         """User and system time so far, of every thread of it and of its children."""
         pid = self.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        stats = (Path(f"/proc/{each}/stat").read_text() for each in [pid, *children])
-        ticks = sum(int(time) for stat in stats for time in stat.rpartition(")")[2].split()[11:13])
-        return ticks / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds([pid, *map(int, children)])
 
     def stop(self) -> None:
         self.process.terminate()
