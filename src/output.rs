@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::process::ExitCode;
 
-use agentcall_client::CallError;
+use agentcall_client::{CallError, Receipt};
 use agentcall_core::terminal;
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -88,13 +88,6 @@ pub fn log_to_stderr(level: tracing::Level) {
 
 /// Prints an error, and gives the exit status that goes with it.
 pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
-    #[derive(Serialize)]
-    #[serde(tag = "type", rename = "call_error")]
-    struct Object<'a> {
-        #[serde(flatten)]
-        error: &'a CallError,
-    }
-
     if let Some(error) = error.downcast_ref::<CallError>() {
         let failure = &error.failure;
         note(format_args!("Call failed ({}): {}", failure.code, terminal::cell(&failure.detail)));
@@ -105,7 +98,7 @@ pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
         }
         note(failure.code.class().first_action);
         if as_json {
-            let _ = json(&Object { error });
+            let _ = json(&Receipt::Error(error));
         }
     } else if error
         .downcast_ref::<io::Error>()

@@ -3,17 +3,15 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agentcall_client::{Called, Finish, Line, Options};
+use agentcall_client::{Finish, Line, Options};
 use agentcall_core::context::NoThread;
 use agentcall_core::failure::Code;
-use agentcall_core::id::{CallId, ContextId, TransactionId};
+use agentcall_core::id::ContextId;
 use agentcall_core::limits::{ATTACHMENT_BYTES, MESSAGE_BYTES};
-use agentcall_core::message::{Attachment, Question, Reply};
+use agentcall_core::message::{Attachment, Question};
 use agentcall_core::name::{Address, TaskId};
-use agentcall_core::time::Timestamp;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use serde::Serialize;
 
 use super::Cx;
 use super::reply::{self, Screen};
@@ -51,39 +49,13 @@ pub struct Call {
     stream: bool,
 }
 
-#[derive(Serialize)]
-#[serde(tag = "type")]
-enum Object<'a> {
-    #[serde(rename = "call_reply")]
-    Reply {
-        call_id: CallId,
-        correlation_id: TransactionId,
-        #[serde(flatten)]
-        reply: &'a Reply,
-    },
-    #[serde(rename = "call_queued")]
-    Queued {
-        call_id: CallId,
-        message_id: CallId,
-        correlation_id: TransactionId,
-        submitted_at: Timestamp,
-        expires_at: Timestamp,
-        address: &'a Address,
-    },
-}
-
 impl Call {
     pub(super) fn prints_json(&self) -> bool {
         self.stream
     }
 
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
-        ensure!(
-            ["AGENTCALL_CALLER", "AGENTCALL_TASK"]
-                .iter()
-                .all(|name| std::env::var_os(name).is_none()),
-            "an agent that is answering a call may not make one"
-        );
+        super::require_no_call_in_hand()?;
         let (line, callee) = cx.reach(&self.target)?;
         let question = self.question(&line, &callee)?;
         let timeout = self.timeout.map(|seconds| Duration::from_secs(seconds.into()));
@@ -93,44 +65,24 @@ impl Call {
         let called =
             line.call(&callee, &question, options, |progress| screen.update(progress)).await;
         let streamed = screen.clear();
-        let Called { id: call_id, transaction: correlation_id, finish } = called?;
-        match finish {
-            Finish::Reply(reply) => {
-                cx.show(&Object::Reply { call_id, correlation_id, reply: &reply }, |_| {
-                    streamed.finish(&reply.text)
-                })?;
-                line.discard(call_id);
-                reply::print_notes(&reply, &self.target, question.context.is_none());
-                Ok(())
+        let called = called?;
+        cx.show(&called.receipt(&callee), |_| match &called.finish {
+            Finish::Reply(reply) => streamed.finish(&reply.text),
+            Finish::Queued { expires_at, .. } => {
+                reply::print_queued(&callee, called.id, *expires_at)
             }
-            Finish::Queued { submitted_at, expires_at } => {
-                let address = &callee;
-                let object = Object::Queued {
-                    call_id,
-                    message_id: call_id,
-                    correlation_id,
-                    submitted_at,
-                    expires_at,
-                    address,
-                };
-                cx.show(&object, |_| {
-                    output::text(format_args!("Queued task {call_id}; expires {expires_at}."))?;
-                    output::text(format_args!(
-                        "Retrieve it with: agentcall jobs get {callee} {call_id}"
-                    ))
-                })
-            }
+        })?;
+        if let Finish::Reply(reply) = &called.finish {
+            line.discard(called.id);
+            reply::print_notes(reply, &self.target, question.context.is_none());
         }
+        Ok(())
     }
 
     fn question(&self, line: &Line, callee: &Address) -> Result<Question> {
         let context =
             if self.resume { Some(self.last_context(line, callee)?) } else { self.context };
-        let message =
-            if self.message == ["-"] { message_from_stdin()? } else { self.message.join(" ") };
-        if message.trim().is_empty() {
-            bail!(Usage("the message is empty; say what you want to ask".to_owned()));
-        }
+        let message = message(&self.message)?;
         let mut room = ATTACHMENT_BYTES;
         let attachments =
             self.file.iter().map(|path| attach(path, &mut room)).collect::<Result<_>>()?;
@@ -155,6 +107,15 @@ impl Call {
             }
         }
     }
+}
+
+/// The words as typed, or stdin for `-`.
+pub(super) fn message(words: &[String]) -> Result<String> {
+    let message = if words == ["-"] { message_from_stdin()? } else { words.join(" ") };
+    if message.trim().is_empty() {
+        bail!(Usage("the message is empty; say what you want to ask".to_owned()));
+    }
+    Ok(message)
 }
 
 /// One byte past `limit` at most, which is enough for the limit to be noticed.

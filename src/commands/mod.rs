@@ -1,9 +1,11 @@
 //! The command line: one module for each command, or each family of them.
 
+mod ask;
 mod audit;
 mod call;
 mod contacts;
 mod doctor;
+mod find;
 mod history;
 mod inspect;
 mod invite;
@@ -60,6 +62,10 @@ struct Global {
 enum Command {
     /// Run the whole system on this machine, and ask it a question about a folder
     Up(up::Up),
+    /// Search your colleagues' cards and the registry for who can help
+    Find(find::Find),
+    /// Put a question to the few colleagues whose cards fit it best
+    Ask(ask::Ask),
     /// Ask someone's agent
     Call(call::Call),
     /// Fetch, list and cancel calls that were queued or left running
@@ -144,7 +150,9 @@ impl Cli {
             Command::Uninstall(command) => command.run(cx),
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
+            Command::Ask(command) => return command.run(cx).await,
             Command::Up(command) => command.run(cx).await,
+            Command::Find(command) => command.run(cx).await,
             Command::Call(command) => command.run(cx).await,
             Command::Inspect(command) => command.run(cx).await,
             Command::Trust(command) => command.run(cx),
@@ -183,6 +191,14 @@ impl Cx {
     fn show<T: Serialize>(&self, value: &T, human: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         if self.json { output::json(value) } else { human(value) }
     }
+}
+
+/// Agents that called one another in turn could run for ever.
+fn require_no_call_in_hand() -> Result<()> {
+    let is_answering =
+        ["AGENTCALL_CALLER", "AGENTCALL_TASK"].iter().any(|name| std::env::var_os(name).is_some());
+    anyhow::ensure!(!is_answering, "an agent that is answering a call may not make one");
+    Ok(())
 }
 
 /// A key is never a flag, which other users of the machine could read.

@@ -4,9 +4,11 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use agentcall_client::Progress;
+use agentcall_core::id::CallId;
 use agentcall_core::limits::{MIB, REPLY_BYTES};
 use agentcall_core::message::Reply;
 use agentcall_core::name::Address;
+use agentcall_core::time::Timestamp;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -107,6 +109,11 @@ impl Streamed {
         output::note("\nThe whole reply:");
         output::text(reply)
     }
+}
+
+pub(super) fn print_queued(callee: &Address, id: CallId, expires_at: Timestamp) -> Result<()> {
+    output::text(format_args!("Queued task {id}; expires {expires_at}."))?;
+    output::text(format_args!("Retrieve it with: agentcall jobs get {callee} {id}"))
 }
 
 pub(super) fn print_notes(reply: &Reply, target: &str, opens_context: bool) {

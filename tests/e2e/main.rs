@@ -9,6 +9,7 @@ mod confinement;
 mod connections;
 mod contexts;
 mod crashes;
+mod directory;
 mod doctor;
 mod failures;
 mod files_agent;

@@ -16,6 +16,7 @@ use agentcall_host::{backoff, random};
 use anyhow::Result;
 use bytes::Bytes;
 use reqwest::Method;
+use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::outbox::Sent;
@@ -51,6 +52,47 @@ pub struct Called {
 pub enum Finish {
     Reply(Reply),
     Queued { submitted_at: Timestamp, expires_at: Timestamp },
+}
+
+/// A call's result as scripts and models are given it.
+#[derive(Serialize)]
+#[serde(tag = "type")]
+pub enum Receipt<'a> {
+    #[serde(rename = "call_reply")]
+    Reply {
+        call_id: CallId,
+        correlation_id: TransactionId,
+        #[serde(flatten)]
+        reply: &'a Reply,
+    },
+    #[serde(rename = "call_queued")]
+    Queued {
+        call_id: CallId,
+        message_id: CallId,
+        correlation_id: TransactionId,
+        submitted_at: Timestamp,
+        expires_at: Timestamp,
+        address: &'a Address,
+    },
+    #[serde(rename = "call_error")]
+    Error(&'a CallError),
+}
+
+impl Called {
+    pub fn receipt<'a>(&'a self, address: &'a Address) -> Receipt<'a> {
+        let (call_id, correlation_id) = (self.id, self.transaction);
+        match self.finish {
+            Finish::Reply(ref reply) => Receipt::Reply { call_id, correlation_id, reply },
+            Finish::Queued { submitted_at, expires_at } => Receipt::Queued {
+                call_id,
+                message_id: call_id,
+                correlation_id,
+                submitted_at,
+                expires_at,
+                address,
+            },
+        }
+    }
 }
 
 struct Call<'a> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod call;
+mod colleagues;
 mod enrol;
 mod error;
 mod gateway;
@@ -12,7 +13,7 @@ mod outbox;
 mod peers;
 
 pub use api::Api;
-pub use call::{Called, Finish, Options, Progress};
+pub use call::{Called, Finish, Options, Progress, Receipt};
 pub use error::{CallError, Refusal};
 pub use gateway::Remote;
 pub use home::{Contact, Home};

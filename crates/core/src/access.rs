@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::agent::{Agent, Line, Profile, Role};
-use crate::card::Entry;
+use crate::card::{Entry, Offer};
 use crate::endpoint::Visibility;
 use crate::name::{Address, Org};
 use crate::policy::Scope;
@@ -131,6 +131,18 @@ impl Requester {
 
     pub fn agent(&self) -> Option<&Arc<Agent>> {
         self.principal.as_ref()?.agent()
+    }
+
+    pub fn line(&self) -> Option<&Arc<Line>> {
+        self.agent()?.line()
+    }
+
+    /// Whether it is shown this entry of a line that it sees.
+    pub fn is_offered(&self, line: &Line, offer: &Offer) -> bool {
+        match self.line() {
+            Some(viewer) => offer.audience.admits(&line.address.org, &viewer.address),
+            None => offer.audience.scope == Scope::Public,
+        }
     }
 
     pub fn managed_org(&self) -> Option<&Org> {

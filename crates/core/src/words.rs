@@ -1,6 +1,20 @@
 //! Text as searches read it.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use rust_stemmers::{Algorithm, Stemmer};
+
+const FILLER: &str = "a about an and any are as at be by can could did do does for from get give \
+    has have here how i if in into is it its me my of on or our please s should show so tell that \
+    the their there these this to us was we were what when where which who why will with would you \
+    your";
+
+/// Whether a word in lower case says nothing of a question's subject.
+pub fn is_filler(word: &str) -> bool {
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| FILLER.split(' ').collect());
+    WORDS.contains(word)
+}
 
 /// What a word in lower case has in common with its other forms.
 pub fn stem(word: &str) -> String {

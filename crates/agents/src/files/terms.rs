@@ -1,12 +1,8 @@
 //! The words of a question, and where other text uses them.
 
-use agentcall_core::words::{stem, words};
+use agentcall_core::words::{is_filler, stem, words};
 
 const MOST_TERMS: usize = 32;
-const FILLER: &str = "a about an and any are as at be by can could did do does for from get give \
-    has have here how i if in into is it its me my of on or our please s should show so tell that \
-    the their there these this to us was we were what when where which who why will with would you \
-    your";
 /// Words for the folder as a whole.
 const WHOLE: &str = "project repo repository codebase folder directory overview summary summarize \
     summarise describe explain purpose";
@@ -25,7 +21,7 @@ pub struct Query {
 
 impl Query {
     pub fn new(question: &str) -> Self {
-        let asked = words(question).map(str::to_lowercase).filter(|word| !is_in(FILLER, word));
+        let asked = words(question).map(str::to_lowercase).filter(|word| !is_filler(word));
         let asked: Vec<_> = asked.collect();
         let is_overview = asked.iter().all(|word| is_in(WHOLE, word) || is_in(STARTING, word));
         let mut stems = Vec::new();

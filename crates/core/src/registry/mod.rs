@@ -4,10 +4,12 @@
 
 mod answers;
 pub(crate) mod fields;
+mod find;
 mod requests;
 mod view;
 
 pub use answers::*;
 pub use fields::{Fields, Findings, InvalidField};
+pub use find::{Found, Sought};
 pub use requests::*;
 pub use view::*;

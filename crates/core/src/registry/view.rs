@@ -1,14 +1,13 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::access::Requester;
 use crate::agent::{Agent, Line};
 use crate::endpoint::{Capability, Endpoint, HttpMethod, PayloadSchema, Price, Rail, Visibility};
 use crate::observed::Observed;
 use crate::org::OrgRecord;
-use crate::policy::Scope;
 use crate::review::Review;
 use crate::time::Timestamp;
 use crate::wire::RelayUrl;
@@ -47,8 +46,9 @@ pub struct TrustObject {
     pub ratings_received: Option<Vec<RatingView>>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Flag {
     RepeatedFailures,
     CollusionAttempt,
@@ -222,16 +222,9 @@ impl Viewpoint<'_> {
 
     /// A line's capabilities are the tasks that it offers to the requester.
     fn line(&self, line: &Line) -> Offering {
-        let entries: Vec<_> = match self.requester.principal.as_ref().and_then(|it| it.line()) {
-            Some(viewer) => line.entries_for(&viewer.address).collect(),
-            None => {
-                let public =
-                    line.card.offers.iter().filter(|it| it.audience.scope == Scope::Public);
-                public.map(|offer| &offer.entry).collect()
-            }
-        };
-        let capabilities = entries.into_iter().map(|entry| Capability {
-            name: entry.listing.id.to_string(),
+        let offers = line.card.offers.iter().filter(|it| self.requester.is_offered(line, it));
+        let capabilities = offers.map(|offer| Capability {
+            name: offer.entry.listing.id.to_string(),
             weight: Capability::least_weight(),
         });
         Offering {

@@ -1,33 +1,39 @@
 //! Finds the best few of many agents without looking at each.
 //!
-//! Every agent has a slot, and every [`Facet`] a bitmap of the slots that have it. Filters, what a
-//! requester may see, and the agents that reach each `match_score` are all sums and products of
-//! those bitmaps. The rest of an agent's rank does not depend on the query, so it is kept sorted.
+//! Every endpoint agent and every task on a card has a [`Slot`], and every [`Facet`] a bitmap of
+//! the slots that have it. Filters, what a requester may see, and the slots that reach each score
+//! are all sums and products of those bitmaps.
+//! The rest of an agent's rank does not depend on the query, so it is kept sorted.
 
 mod order;
 mod phrase;
+mod slot;
 #[cfg(test)]
 mod tests;
+mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use order::Order;
 pub use phrase::Phrase;
 use roaring::{MultiOps, RoaringBitmap};
+pub use slot::Slot;
+pub use text::{Field, Hit, Terms, Text};
 
 use crate::access::Requester;
 use crate::agent::{Agent, AgentId};
 use crate::endpoint::{Protocol, Rail};
-use crate::name::Org;
+use crate::name::{Address, Org};
 
 const FIT_WEIGHT: f64 = 0.45;
 const WEIGHTS: [u8; 3] = [1, 2, 3];
 
 #[derive(Default)]
 pub struct Index {
-    slots: HashMap<AgentId, u32>,
-    agents: Vec<Arc<Agent>>,
+    /// An agent keeps the slots that it has had, and has at least one.
+    slots_of: HashMap<AgentId, Vec<u32>>,
+    slots: Vec<Slot>,
     facets: HashMap<Facet, RoaringBitmap>,
     by_merit: Order,
     by_trust: Order,
@@ -35,13 +41,21 @@ pub struct Index {
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Facet {
+    /// An endpoint agent that can be called.
     Listed,
     Public,
+    OfferedToAll,
+    OfferedIn(Org),
+    OfferedTo(Address),
+    /// On a line's first slot alone, so that a long list is held once.
+    Blocks(Address),
     Org(Org),
     Rail(Rail),
     Protocol(Protocol),
     /// A phrase's key, and its weight.
     Capability(String, u8),
+    /// A stem, and the weight of the field that it is in.
+    Word(String, u8),
 }
 
 #[derive(Default)]
@@ -54,8 +68,8 @@ pub struct Query {
 }
 
 pub struct Match {
-    pub agent: Arc<Agent>,
-    /// The sum of the weights of its capabilities that matched.
+    pub slot: Slot,
+    /// The sum of the weights of what matched.
     pub score: u32,
 }
 
@@ -65,56 +79,114 @@ type Levels = BTreeMap<u32, RoaringBitmap>;
 impl Index {
     /// Takes in an agent, unless a newer revision of it is here.
     pub fn put(&mut self, agent: Arc<Agent>) {
-        let slot = *self.slots.entry(agent.id.clone()).or_insert(self.agents.len() as u32);
-        match self.agents.get_mut(slot as usize) {
-            Some(held) if held.revision >= agent.revision => return,
-            Some(held) => {
-                let older = std::mem::replace(held, agent.clone());
-                for facet in facets(&older) {
-                    let slots = self.facets.entry(facet.clone()).or_default();
-                    slots.remove(slot);
-                    if slots.is_empty() {
-                        self.facets.remove(&facet);
-                    }
+        let mut numbers = self.slots_of.get(&agent.id).cloned().unwrap_or_default();
+        if numbers.first().is_some_and(|at| self.slot(*at).agent.revision >= agent.revision) {
+            return;
+        }
+        for &at in &numbers {
+            for facet in self.slot(at).facets() {
+                let slots = self.facets.entry(facet.clone()).or_default();
+                slots.remove(at);
+                if slots.is_empty() {
+                    self.facets.remove(&facet);
                 }
             }
-            None => self.agents.push(agent.clone()),
         }
-        for facet in facets(&agent) {
-            self.facets.entry(facet).or_default().insert(slot);
+        let needed = agent.line().map_or(1, |line| line.card.offers.len().max(1));
+        for position in 0..needed.max(numbers.len()) {
+            let slot = Slot { agent: agent.clone(), position };
+            match numbers.get(position) {
+                Some(at) => self.slots[*at as usize] = slot,
+                None => {
+                    numbers.push(self.slots.len() as u32);
+                    self.slots.push(slot);
+                }
+            }
+            let at = numbers[position];
+            for facet in self.slot(at).facets() {
+                self.facets.entry(facet).or_default().insert(at);
+            }
+            self.by_merit.put(at, (merit(&agent) * 1e9) as u32, &agent.id);
+            self.by_trust.put(at, agent.trust().into(), &agent.id);
         }
-        self.by_merit.put(slot, (merit(&agent) * 1e9) as u32, &agent.id);
-        self.by_trust.put(slot, agent.trust().into(), &agent.id);
+        self.slots_of.insert(agent.id.clone(), numbers);
     }
 
-    /// The listed agents, most trusted first.
+    /// The listed endpoint agents, most trusted first.
     pub fn page(&self, requester: &Requester, offset: usize, limit: usize) -> Vec<Arc<Agent>> {
         let slots = self.by_trust.first(&self.listed_for(requester), offset.saturating_add(limit));
-        slots.into_iter().skip(offset).filter_map(|slot| self.seen(requester, slot)).collect()
+        let seen = slots.into_iter().skip(offset).filter_map(|at| self.seen(requester, at));
+        seen.map(|slot| slot.agent).collect()
     }
 
-    /// Best first.
+    /// The tasks that the lines of `org` offer to the requester.
+    pub fn tasks_in(&self, requester: &Requester, org: &Org) -> Vec<Slot> {
+        let tasks = self.offered_to(requester) & self.with_any(&[Facet::Org(org.clone())]);
+        tasks.iter().filter_map(|at| self.seen(requester, at)).collect()
+    }
+
+    /// By capability, among the agents that the requester can call: only a line can call a line.
     pub fn search(&self, requester: &Requester, query: &Query) -> Vec<Match> {
-        let listed = self.listed_for(requester);
-        let allowed = query.filters.iter().fold(listed, |all, any| all & self.with_any(any));
+        let mut callable = self.listed_for(requester);
+        if requester.line().is_some() {
+            callable |= self.offered_to(requester);
+        }
+        let allowed = query.filters.iter().fold(callable, |all, any| all & self.with_any(any));
         let mut levels = Levels::from([(0, allowed)]);
         for matched in self.matched_names(&query.capabilities) {
-            levels = raised(levels, &matched);
+            levels = raised(levels, &matched, 1);
         }
         if !query.capabilities.is_empty() {
             levels.remove(&0);
         }
+        self.best(requester, levels, query.limit)
+    }
 
+    /// By any word that an agent uses of itself. How rare a word is, is judged among what the
+    /// requester may see, so that nothing hidden moves a result.
+    pub fn find(&self, requester: &Requester, terms: &Terms, limit: usize) -> Vec<Match> {
+        let visible = self.listed_for(requester) | self.offered_to(requester);
+        let mut levels = Levels::from([(0, visible.clone())]);
+        for stem in terms.stems() {
+            let having = |weight| self.with_any(&[Facet::Word(stem.clone(), weight)]) & &visible;
+            let matched = WEIGHTS.map(having);
+            let count = matched.iter().map(RoaringBitmap::len).sum();
+            if count > 0 {
+                levels = raised(levels, &matched, text::rarity(count, visible.len()));
+            }
+        }
+        levels.remove(&0);
+        self.best(requester, levels, limit)
+    }
+
+    /// Best first, and each agent once.
+    fn best(&self, requester: &Requester, levels: Levels, limit: usize) -> Vec<Match> {
         let best = levels.keys().last().map_or(1, |best| *best.max(&1));
         let mut ranked = Vec::new();
         for (score, slots) in levels {
             let fit = FIT_WEIGHT * f64::from(score) / f64::from(best);
-            let first = self.by_merit.first(&slots, query.limit).into_iter();
-            let agents = first.filter_map(|slot| self.seen(requester, slot));
-            ranked.extend(agents.map(|agent| (fit + merit(&agent), Match { agent, score })));
+            let first = self.first_agents(&slots, limit).into_iter();
+            let seen = first.filter_map(|at| self.seen(requester, at));
+            ranked.extend(seen.map(|slot| (fit + merit(&slot.agent), Match { slot, score })));
         }
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.agent.id.cmp(&b.1.agent.id)));
-        ranked.into_iter().take(query.limit).map(|(_, found)| found).collect()
+        let id = |found: &Match| found.slot.agent.id.clone();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| id(&a.1).cmp(&id(&b.1))));
+        let mut taken = HashSet::new();
+        let ranked = ranked.into_iter().map(|(_, found)| found);
+        ranked.filter(|found| taken.insert(id(found))).take(limit).collect()
+    }
+
+    /// One slot for each of the first `count` agents or more, however many tasks any of them has.
+    fn first_agents(&self, among: &RoaringBitmap, count: usize) -> Vec<u32> {
+        let mut wanted = count;
+        loop {
+            let mut first = self.by_merit.first(among, wanted);
+            first.dedup_by_key(|at| &self.slot(*at).agent.id);
+            if first.len() >= count || wanted as u64 >= among.len() {
+                return first;
+            }
+            wanted *= 2;
+        }
     }
 
     /// For each name that counts, the agents for which it does, by its weight to them. A part of a
@@ -158,13 +230,26 @@ impl Index {
         }
         let orgs = requester.principals().filter_map(|it| it.org().cloned()).map(Facet::Org);
         let mut visible = self.with_any(&orgs.chain([Facet::Public]).collect::<Vec<_>>());
-        visible.extend(requester.agent().and_then(|own| self.slots.get(&own.id)));
+        visible.extend(requester.agent().and_then(|own| self.slots_of.get(&own.id)?.first()));
         visible & listed
     }
 
+    fn offered_to(&self, requester: &Requester) -> RoaringBitmap {
+        let Some(line) = requester.line() else { return self.with_any(&[Facet::OfferedToAll]) };
+        let (address, org) = (line.address.clone(), line.address.org.clone());
+        let blocking = self.with_any(&[Facet::Blocks(address.clone())]);
+        let blocked = blocking.iter().flat_map(|at| &self.slots_of[&self.slot(at).agent.id]);
+        self.with_any(&[Facet::OfferedToAll, Facet::OfferedIn(org), Facet::OfferedTo(address)])
+            - blocked.collect::<RoaringBitmap>()
+    }
+
     /// The bitmaps only narrow the search. The access rule has the last word.
-    fn seen(&self, requester: &Requester, slot: u32) -> Option<Arc<Agent>> {
-        Some(&self.agents[slot as usize]).filter(|agent| requester.sees(agent)).cloned()
+    fn seen(&self, requester: &Requester, at: u32) -> Option<Slot> {
+        Some(self.slot(at)).filter(|slot| slot.is_shown_to(requester)).cloned()
+    }
+
+    fn slot(&self, at: u32) -> &Slot {
+        &self.slots[at as usize]
     }
 
     fn with_any(&self, facets: &[Facet]) -> RoaringBitmap {
@@ -172,33 +257,18 @@ impl Index {
     }
 }
 
-fn raised(levels: Levels, matched: &[RoaringBitmap; 3]) -> Levels {
+fn raised(levels: Levels, matched: &[RoaringBitmap; 3], factor: u32) -> Levels {
     let mut raised = Levels::new();
     for (score, mut slots) in levels {
         for (weight, matched) in WEIGHTS.into_iter().zip(matched).rev() {
             let rising = &slots & matched;
             slots -= &rising;
-            *raised.entry(score + u32::from(weight)).or_default() |= rising;
+            *raised.entry(score + factor * u32::from(weight)).or_default() |= rising;
         }
         *raised.entry(score).or_default() |= slots;
     }
     raised.retain(|_, slots| !slots.is_empty());
     raised
-}
-
-fn facets(agent: &Agent) -> Vec<Facet> {
-    let Some(endpoint) = agent.endpoint().filter(|endpoint| endpoint.url.is_some()) else {
-        return Vec::new();
-    };
-    let mut facets = vec![Facet::Listed, Facet::Protocol(endpoint.message_protocol)];
-    facets.extend(agent.is_public().then_some(Facet::Public));
-    facets.extend(agent.org.clone().map(Facet::Org));
-    facets.extend(endpoint.settlement_rails.iter().copied().map(Facet::Rail));
-    for capability in &endpoint.capabilities {
-        let keys = Phrase::new(&capability.name).into_iter().flat_map(|phrase| phrase.keys());
-        facets.extend(keys.map(|key| Facet::Capability(key, capability.weight)));
-    }
-    facets
 }
 
 /// The part of its rank that is the same for every query: trust, success and volume.

@@ -4,8 +4,8 @@ use agentcall_core::ledger::Transaction;
 use agentcall_core::proxy::answer::CallResult;
 use agentcall_core::proxy::{CallRequest, Clash};
 use agentcall_core::registry::{
-    ClaimToken, Fields, Filters, Handover, Import, Imported, IssuedOrgKey, NamedAgent, NewOrgKey,
-    NewReview, OrgView, Page, Registration, TrustObject, Withdrawal,
+    ClaimToken, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
+    NewOrgKey, NewReview, OrgView, Page, Registration, Sought, TrustObject, Withdrawal,
 };
 use axum::Router;
 use axum::extract::State;
@@ -35,6 +35,9 @@ fn describe(api: &mut Api) {
     api.route("post /match", Reader, "Find agents, best first")
         .body::<Filters>()
         .answers::<Agents>(200, &[]);
+    api.route("post /v1/find", Reader, "Search lines and endpoint agents in your own words")
+        .body::<Sought>()
+        .answers::<Vec<Found>>(200, &[]);
     api.route("get /registry", Reader, "List agents, most trusted first")
         .query::<Page>()
         .answers::<Agents>(200, &[]);

@@ -1,10 +1,12 @@
 //! The registry's routes, at the paths that the Aidress clients use.
 
 use agentcall_core::access::Requester;
+use agentcall_core::name::Address;
 use agentcall_core::registry::{
-    ClaimToken, Fields, Filters, Handover, Import, Imported, IssuedOrgKey, NamedAgent, NewOrgKey,
-    NewReview, OrgView, Page, Registration, TrustObject, Withdrawal,
+    ClaimToken, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
+    NewOrgKey, NewReview, OrgView, Page, Registration, Sought, TrustObject, Withdrawal,
 };
+use agentcall_core::task::Listing;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderName, StatusCode, header};
@@ -29,6 +31,8 @@ pub(super) fn routes() -> Router<Relay> {
         .route("/review", post(review))
         .route("/import-agent", post(import))
         .route("/v1/me", get(me))
+        .route("/v1/find", post(find))
+        .route("/v1/tasks", get(org_tasks))
         .route("/org/agents", get(org_agents))
         .route("/org/whoami", get(whoami))
         .route("/org/create-key", post(create_org_key))
@@ -53,6 +57,20 @@ async fn matches(
     Sent(who, filters): Sent<Filters>,
 ) -> Result<Json<Vec<TrustObject>>> {
     relay.matches(&who, &filters).map(Json)
+}
+
+async fn find(
+    State(relay): State<Relay>,
+    Sent(who, sought): Sent<Sought>,
+) -> Result<Json<Vec<Found>>> {
+    relay.find(&who, &sought).map(Json)
+}
+
+async fn org_tasks(
+    State(relay): State<Relay>,
+    who: Requester,
+) -> Result<Json<Vec<(Address, Listing)>>> {
+    relay.org_tasks(&who).map(Json)
 }
 
 async fn registry(

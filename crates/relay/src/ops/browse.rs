@@ -2,13 +2,17 @@
 
 use std::net::IpAddr;
 
-use agentcall_core::access::Requester;
+use agentcall_core::access::{Principal, Requester};
 use agentcall_core::agent::Agent;
-use agentcall_core::name::excerpt;
-use agentcall_core::registry::{Filters, Imported, Page, TrustObject, Viewpoint, page_size};
+use agentcall_core::name::{Address, excerpt};
+use agentcall_core::registry::{
+    Filters, Found, Imported, Page, Sought, TrustObject, Viewpoint, page_size,
+};
+use agentcall_core::search::Slot;
 use agentcall_core::target::Reach;
+use agentcall_core::task::Listing;
 
-use super::auth::require_agent;
+use super::auth::{Caller, require_agent};
 use crate::Relay;
 use crate::error::{Error, Result};
 
@@ -49,9 +53,25 @@ impl Relay {
         let found = self.directory.search.read().search(requester, &query);
         let views = found.iter().map(|found| TrustObject {
             match_score: Some(found.score),
-            ..self.view(requester, &found.agent)
+            ..self.view(requester, &found.slot.agent)
         });
         Ok(views.collect())
+    }
+
+    pub(crate) fn find(&self, requester: &Requester, sought: &Sought) -> Result<Vec<Found>> {
+        self.require_directory(requester)?;
+        let terms = sought.terms()?;
+        let found = self.directory.search.read().find(requester, &terms, sought.limit());
+        let slots = found.iter().map(|found| &found.slot);
+        Ok(slots.map(|slot| Found::new(&terms, slot, self.view(requester, &slot.agent))).collect())
+    }
+
+    /// Every task that the requester's own org offers to it, to search without saying what for.
+    pub(crate) fn org_tasks(&self, requester: &Requester) -> Result<Vec<(Address, Listing)>> {
+        let caller = Caller::try_from(Principal::Agent(require_agent(requester, None)?.clone()))?;
+        let slots = self.directory.search.read().tasks_in(requester, &caller.address.org);
+        let task = |slot: &Slot| Some((slot.agent.line()?.address.clone(), slot.task()?.clone()));
+        Ok(slots.iter().filter_map(task).collect())
     }
 
     pub(crate) async fn org_agents(&self, requester: &Requester) -> Result<Vec<TrustObject>> {
