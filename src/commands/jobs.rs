@@ -4,13 +4,11 @@ use std::time::Duration;
 use agentcall_client::{CallError, JobStatus};
 use agentcall_core::failure::Origin;
 use agentcall_core::id::CallId;
-use agentcall_core::job::{Phase, Reason};
+use agentcall_core::job::Phase;
 use agentcall_core::message::Outcome;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::Serialize;
-use serde_json::json;
 
 use super::{Cx, reply};
 use crate::output;
@@ -52,43 +50,14 @@ pub enum Jobs {
     },
 }
 
-/// A job as an A2A task.
-#[derive(Serialize)]
-struct Task {
-    id: CallId,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Metadata>,
-}
-
-#[derive(Serialize)]
-struct Status {
-    state: String,
-    timestamp: String,
-}
-
-#[derive(Serialize)]
-struct Metadata {
-    #[serde(rename = "agentcall.dev/terminalReason")]
-    reason: Reason,
-}
-
-#[derive(Serialize)]
-struct Fetched<'a> {
-    task: Task,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<&'a Outcome>,
-}
-
 impl Jobs {
     pub(super) async fn run(self, cx: &Cx) -> Result<ExitCode> {
         match self {
             Self::List { target, state: wanted } => {
                 let (line, callee) = cx.reach(&target)?;
                 let mut jobs = line.jobs(&callee).await?;
-                jobs.retain(|job| wanted.as_ref().is_none_or(|wanted| wanted == state(job)));
-                let tasks: Vec<_> = jobs.iter().map(task).collect();
-                let page = json!({"tasks": tasks, "nextPageToken": "", "pageSize": jobs.len(), "totalSize": jobs.len()});
+                jobs.retain(|job| wanted.as_ref().is_none_or(|wanted| wanted == job.state()));
+                let page = JobStatus::page(&jobs);
                 let rows =
                     jobs.iter().map(|job| [job.id.to_string(), in_words(job), job.at.to_string()]);
                 cx.show(&page, |_| output::table(["ID", "STATE", "TIME"], rows))?;
@@ -99,7 +68,7 @@ impl Jobs {
             Self::Cancel { target, id } => {
                 let (line, callee) = cx.reach(&target)?;
                 let job = line.cancel_job(&callee, id).await?;
-                cx.show(&task(&job), |_| output::text(format_args!("{id}: {}", in_words(&job))))?;
+                cx.show(&job.task(), |_| output::text(format_args!("{id}: {}", in_words(&job))))?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -110,9 +79,7 @@ async fn get(cx: &Cx, target: &str, id: CallId, wait: Duration) -> Result<ExitCo
     let (line, callee) = cx.reach(target)?;
     let (job, outcome) = line.job(&callee, id, wait).await?;
     match (outcome, job.phase) {
-        (outcome, _) if cx.json => {
-            output::json(&Fetched { task: task(&job), outcome: outcome.as_ref() })?
-        }
+        (outcome, _) if cx.json => output::json(&job.fetched(outcome.as_ref()))?,
         (Some(Outcome::Reply(reply)), _) => {
             output::text(&reply.text)?;
             reply::print_notes(&reply, target, true);
@@ -134,33 +101,16 @@ async fn get(cx: &Cx, target: &str, id: CallId, wait: Duration) -> Result<ExitCo
 
 /// Takes `failed`, or `TASK_STATE_FAILED` as the JSON has it.
 fn states() -> impl TypedValueParser<Value = String> {
-    let values =
-        Phase::STATES.map(|state| clap::builder::PossibleValue::new(state).alias(a2a_state(state)));
+    let values = Phase::STATES
+        .map(|state| clap::builder::PossibleValue::new(state).alias(JobStatus::a2a_state(state)));
     PossibleValuesParser::new(values)
         .map(|typed| typed.to_lowercase().trim_start_matches("task_state_").to_owned())
 }
 
-fn state(job: &JobStatus) -> &'static str {
-    job.phase.map_or("unspecified", Phase::state)
-}
-
-fn a2a_state(state: &str) -> String {
-    format!("TASK_STATE_{}", state.to_uppercase())
-}
-
-fn reason(job: &JobStatus) -> Option<Reason> {
-    if let Some(Phase::Ended(reason)) = job.phase { Some(reason) } else { None }
-}
-
 fn in_words(job: &JobStatus) -> String {
-    match reason(job).filter(|reason| reason.to_string() != state(job)) {
-        Some(reason) => format!("{} ({reason})", state(job)),
+    match job.reason().filter(|reason| reason.to_string() != job.state()) {
+        Some(reason) => format!("{} ({reason})", job.state()),
         None if job.phase.is_none() => "unknown (the listener is offline)".to_owned(),
-        None => state(job).to_owned(),
+        None => job.state().to_owned(),
     }
-}
-
-fn task(job: &JobStatus) -> Task {
-    let status = Status { state: a2a_state(state(job)), timestamp: job.at.to_string() };
-    Task { id: job.id, status, metadata: reason(job).map(|reason| Metadata { reason }) }
 }

@@ -27,6 +27,7 @@ pub struct Mcp {
 
 impl Mcp {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
+        super::require_no_call_in_hand()?;
         let has_line = cx.acting_as.is_some() || !cx.home.addresses()?.is_empty();
         let line = has_line.then(|| cx.line()).transpose()?;
         let keypair = self.keypair()?;
@@ -35,7 +36,7 @@ impl Mcp {
              URL, or run `agentcall setup`",
         )?;
         let gateway = Remote {
-            line: line.filter(|line| line.url == url).map(|line| line.api),
+            line: line.filter(|line| line.url == url),
             relay: Api::new(url, None)?,
             agent_key: secret_from_env("AIDRESS_AGENT_KEY"),
             keypair,

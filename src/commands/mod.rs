@@ -20,6 +20,7 @@ mod policy;
 mod relay;
 mod reply;
 mod setup;
+mod snippet;
 mod task;
 mod up;
 

@@ -37,6 +37,9 @@ pub struct Setup {
     /// Do not test a coding agent with a small question
     #[arg(long)]
     no_verify: bool,
+    /// Do not offer to add `agentcall mcp` to Claude Code and Codex
+    #[arg(long)]
+    no_snippet: bool,
     /// Do not install a service; run `agentcall listen` yourself
     #[arg(long, env = "AGENTCALL_SKIP_SERVICE", value_parser = BoolishValueParser::new())]
     skip_service: bool,
@@ -106,6 +109,9 @@ impl Setup {
                 (None, false) => "Your running listener takes this up at its next call.",
             });
             output::note("Offer another folder with `agentcall share <dir>`.");
+        }
+        if !self.no_snippet {
+            super::snippet::offer(cx);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod enrol;
 mod error;
 mod gateway;
 mod home;
+mod job_json;
 mod jobs;
 mod line;
 mod outbox;

@@ -1,21 +1,25 @@
-//! `call_agent`: from a plain payload to the body of `/call`.
+//! `call_agent`: from a plain payload to the body of `/call`, or to a question for a line.
 
 use std::collections::BTreeMap;
 
 use agentcall_core::a2a;
 use agentcall_core::endpoint::{HttpMethod, Protocol};
+use agentcall_core::id::ContextId;
+use agentcall_core::message::Question;
+use agentcall_core::name::{Address, TaskId};
 use http::HeaderValue;
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Request;
+use crate::{Action, Request};
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Call {
-    /// The agent to call, from match_agents or list_registry.
+    /// The agent to call: an id, or a line's address such as `@acme/ken`.
     pub(crate) agent_id: String,
+    /// For a line, your question as text.
     /// For an `a2a` agent, plain data such as `{"task": "quote", "weight_kg": 12}`, or text, with
     /// no envelope; only for a file or a `contextId`, a whole A2A `message/send` request. For a
     /// `raw` agent, the JSON that it expects. For an `mcp` agent, one JSON-RPC message: send
@@ -23,6 +27,12 @@ pub(crate) struct Call {
     payload: Payload,
     /// Your own agent id, which this server's instructions give.
     caller_agent_id: String,
+    /// For a line: the `task` that find_agents gave. The default is `ask`.
+    #[schemars(with = "Option<String>")]
+    task: Option<TaskId>,
+    /// For a line: the `context_id` of an earlier reply, to follow it up.
+    #[schemars(with = "Option<String>")]
+    context_id: Option<ContextId>,
     /// Leave this out to use the agent's own. If given, the call is refused unless it is that.
     pub(crate) message_protocol: Option<Protocol>,
     /// From the result of an `mcp` agent's `initialize`.
@@ -52,7 +62,35 @@ impl Payload {
 }
 
 impl Call {
+    /// No endpoint agent's id has these, so a mistyped address is never sent on unsealed.
+    pub(crate) fn is_for_a_line(&self) -> bool {
+        self.agent_id.contains(['@', '/'])
+    }
+
+    pub(crate) fn action(self) -> Result<(Address, Action), String> {
+        let callee = self.agent_id.parse::<Address>().map_err(|error| error.to_string())?;
+        let message = match self.payload {
+            Payload::Text(text) => Some(text),
+            Payload::Data(fields) => {
+                let text = fields.get("text").filter(|_| fields.len() == 1);
+                text.and_then(|text| text.as_str()).map(str::to_owned)
+            }
+        };
+        let message = (message.filter(|text| !text.trim().is_empty()))
+            .ok_or("a line's payload is your question, as text or as {\"text\": …} alone")?;
+        let question = Question {
+            task: self.task,
+            context: self.context_id,
+            message,
+            attachments: Vec::new(),
+        };
+        Ok((callee, Action::Call { caller: self.caller_agent_id, question }))
+    }
+
     pub(crate) fn request(self, protocol: Protocol) -> Result<Request, String> {
+        if self.task.is_some() || self.context_id.is_some() {
+            return Err("task and context_id are for a line; put them in the payload".to_owned());
+        }
         let message = match protocol {
             Protocol::Mcp | Protocol::Raw => json!(self.payload),
             Protocol::A2a if self.payload.is_a2a_send() => json!(self.payload),

@@ -2,11 +2,12 @@
 //!
 //! A tool is a request to one of the relay's routes, so it has that route's rules and no others.
 //! A [`Gateway`] carries the request: over the network for `agentcall mcp`, and within the process
-//! for the relay's own endpoint.
+//! for the relay's own endpoint. A call to a line is [`Sealed`] by the gateway instead.
 
 mod call;
 mod catalog;
 mod result;
+mod sealed;
 mod server;
 mod x402;
 
@@ -14,6 +15,8 @@ use agentcall_core::credential::Secret;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Method};
+pub use sealed::{Action, Sealed};
+use serde_json::{Value, json};
 pub use server::Server;
 
 pub trait Gateway: Send + Sync + 'static {
@@ -24,6 +27,18 @@ pub trait Gateway: Send + Sync + 'static {
         request: Request,
         connection: Option<&Parts>,
     ) -> impl Future<Output = Result<Reply, String>> + Send;
+
+    /// Whether there is a line here, and so a use for the tools about jobs.
+    fn holds_line(&self) -> bool {
+        false
+    }
+
+    /// A result or a refusal, each an object.
+    fn send_sealed(&self, _: Sealed) -> impl Future<Output = Result<Value, Value>> + Send {
+        let detail = "a call to a line is sealed on the caller's own machine; use `agentcall mcp` \
+                      or `agentcall call` there";
+        std::future::ready(Err(json!({ "detail": detail })))
+    }
 }
 
 #[derive(Default)]

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use crate::{Reply, x402};
 
-/// An array becomes one block of text for each element.
 pub(crate) fn of(reply: &Reply, untrusted: Option<&str>) -> CallToolResult {
     let Ok(mut body) = serde_json::from_slice::<Value>(&reply.body) else {
         let status = reply.status;
@@ -20,6 +19,24 @@ pub(crate) fn of(reply: &Reply, untrusted: Option<&str>) -> CallToolResult {
     if let (402, Some(terms)) = (reply.status, body.get_mut("body")) {
         x402::recast(terms);
     }
+    marked(body, untrusted, CallToolResult::success)
+}
+
+/// A line's refusal may be in its own words too.
+pub(crate) fn of_sealed(outcome: Result<Value, Value>) -> CallToolResult {
+    let whose = Some("Any text or detail from the agent is its own words.");
+    match outcome {
+        Ok(body) => marked(body, whose, CallToolResult::success),
+        Err(body) => marked(body, whose, CallToolResult::error),
+    }
+}
+
+/// An array becomes one block of text for each element.
+fn marked(
+    mut body: Value,
+    untrusted: Option<&str>,
+    result: fn(Vec<ContentBlock>) -> CallToolResult,
+) -> CallToolResult {
     let objects = match &mut body {
         Value::Array(items) => items.as_mut_slice(),
         one => std::slice::from_mut(one),
@@ -33,7 +50,7 @@ pub(crate) fn of(reply: &Reply, untrusted: Option<&str>) -> CallToolResult {
         }
         blocks.push(ContentBlock::text(object.to_string()));
     }
-    let mut result = CallToolResult::success(blocks);
+    let mut result = result(blocks);
     // Before 2026-07-28, structured content must be an object.
     result.structured_content =
         Some(if body.is_array() { json!({ "result": body }) } else { body });

@@ -2,6 +2,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use agentcall_core::credential::{Purpose, Secret};
 use agentcall_core::endpoint::Protocol;
+use agentcall_core::name::Address;
 use agentcall_core::registry::{ClaimToken, NamedAgent, Page, page_size};
 use http::request::Parts;
 use parking_lot::Mutex;
@@ -10,7 +11,8 @@ use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, DiscoverResult,
     Implementation, InitializeRequestParams, InitializeResult, JsonObject, ListPromptsResult,
     ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
-    ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig,
+    ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -19,7 +21,8 @@ use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::catalog::{AgentKey, CAPABILITIES, INSTRUCTIONS, LISTING, Tool, rename};
-use crate::{Gateway, Reply, Request, result};
+use crate::sealed::{AwaitedJob, Callee, Job};
+use crate::{Action, Gateway, Reply, Request, Sealed, result};
 
 const LISTING_LASTS_MS: u64 = 3_600_000;
 
@@ -41,9 +44,11 @@ impl<G: Gateway> Server<G> {
         &self,
         tool: Tool,
         mut arguments: JsonObject,
-        connection: Connection<'_>,
+        context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, String> {
+        let connection = context.extensions.get();
         let request = match tool {
+            Tool::FindAgents => Request::post("/v1/find", &arguments),
             Tool::MatchAgents => {
                 rename(&mut arguments, CAPABILITIES.0, CAPABILITIES.1);
                 Request::post("/match", &arguments)
@@ -59,9 +64,27 @@ impl<G: Gateway> Server<G> {
                 Request::get(format!("/agent/{}", escaped(&agent_id)))
             }
             Tool::CallAgent => {
+                // A model may repeat what a line's profile says, which is no protocol of `/call`.
+                arguments.retain(|name, value| name != "message_protocol" || value != "sealed");
                 let call: Call = parse(arguments)?;
-                let protocol = self.protocol(&call, connection).await;
-                call.request(protocol.unwrap_or_default())?
+                if call.is_for_a_line() {
+                    return Ok(self.sealed(call.action()?, context).await);
+                }
+                match self.protocol(&call, connection).await? {
+                    Ok(protocol) => call.request(protocol)?,
+                    Err(refusal) => return Ok(result::of(&refusal, None)),
+                }
+            }
+            Tool::ListJobs => {
+                let Callee { agent_id } = parse(arguments)?;
+                return Ok(self.sealed((agent_id, Action::ListJobs), context).await);
+            }
+            Tool::GetJob => {
+                return Ok(self.sealed(parse::<AwaitedJob>(arguments)?.action(), context).await);
+            }
+            Tool::CancelJob => {
+                let Job { callee, job_id: id } = parse(arguments)?;
+                return Ok(self.sealed((callee.agent_id, Action::CancelJob { id }), context).await);
             }
             Tool::ReviewTransaction => Request::post("/review", &arguments),
             Tool::ImportAgent => Request::post("/import-agent", &arguments),
@@ -76,7 +99,34 @@ impl<G: Gateway> Server<G> {
             Tool::SetAgentKey => return self.set_key(parse(arguments)?, connection).await,
             Tool::ListOrgAgents => Request::get("/org/agents"),
         };
-        Ok(result::of(&self.send(request, connection).await?, tool.untrusted()))
+        let reply = context.ct.run_until_cancelled(self.send(request, connection)).await;
+        Ok(result::of(&reply.ok_or("the client cancelled the call")??, tool.untrusted()))
+    }
+
+    /// Is not dropped when the client cancels, so that the gateway can stop the callee's agent.
+    async fn sealed(
+        &self,
+        (callee, action): (Address, Action),
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        let (progress, mut news) = tokio::sync::mpsc::unbounded_channel();
+        let (session_key, cancel) = (self.session_key.lock().clone(), context.ct.clone());
+        let notify = async move {
+            let Some(token) = context.meta.get_progress_token() else { return };
+            let mut count = 0.0;
+            while let Some(message) = news.recv().await {
+                count += 1.0;
+                let notice = ProgressNotificationParam::new(token.clone(), count);
+                _ = context.peer.notify_progress(notice.with_message(message)).await;
+            }
+        };
+        let sealed = Sealed { callee, action, session_key, progress, cancel };
+        result::of_sealed(tokio::join!(self.gateway.send_sealed(sealed), notify).0)
+    }
+
+    fn listing(&self) -> impl Iterator<Item = &rmcp::model::Tool> {
+        let usable = LISTING.iter().filter(|it| !it.0.needs_a_line() || self.gateway.holds_line());
+        usable.map(|(_, listed)| listed)
     }
 
     async fn set_key(
@@ -107,17 +157,22 @@ impl<G: Gateway> Server<G> {
         Ok(CallToolResult::structured(json!({ "status": "set", "message": message, "note": note })))
     }
 
-    /// `None` if the agent cannot be looked up, in which case `/call` will say why.
-    async fn protocol(&self, call: &Call, connection: Connection<'_>) -> Option<Protocol> {
-        if call.message_protocol.is_some() {
-            return call.message_protocol;
+    /// Or else the relay's refusal, which keeps a payload for a mistyped name from being sent.
+    async fn protocol(
+        &self,
+        call: &Call,
+        connection: Connection<'_>,
+    ) -> Result<Result<Protocol, Reply>, String> {
+        if let Some(protocol) = call.message_protocol {
+            return Ok(Ok(protocol));
         }
         let lookup = Request::post("/verify", &json!({ "agent_id": call.agent_id }));
-        self.field(lookup, "message_protocol", connection).await
+        let reply = self.send(lookup, connection).await?;
+        Ok(field(&reply, "message_protocol").ok_or(reply))
     }
 
     async fn own_id(&self, connection: Connection<'_>) -> Option<String> {
-        self.field(Request::get("/v1/me"), "agent_id", connection).await
+        field(&self.send(Request::get("/v1/me"), connection).await.ok()?, "agent_id")
     }
 
     async fn instructions(&self, connection: Connection<'_>) -> String {
@@ -128,16 +183,6 @@ impl<G: Gateway> Server<G> {
                  set_agent_key, or get a key with register_agent and claim_bearer_key."
             ),
         }
-    }
-
-    async fn field<T: DeserializeOwned>(
-        &self,
-        request: Request,
-        name: &str,
-        connection: Connection<'_>,
-    ) -> Option<T> {
-        let reply = self.send(request, connection).await.ok()?;
-        T::deserialize(serde_json::from_slice::<Value>(&reply.body).ok()?.get(name)?).ok()
     }
 
     async fn send(&self, request: Request, connection: Connection<'_>) -> Result<Reply, String> {
@@ -181,7 +226,7 @@ impl<G: Gateway> ServerHandler for Server<G> {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         reject_cursor(request.as_ref())?;
-        let listing = ListToolsResult::with_all_items(LISTING.clone());
+        let listing = ListToolsResult::with_all_items(self.listing().cloned().collect());
         Ok(listing.with_ttl_ms(LISTING_LASTS_MS).with_cache_scope(CacheScope::Public))
     }
 
@@ -225,7 +270,7 @@ impl<G: Gateway> ServerHandler for Server<G> {
     }
 
     fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
-        LISTING.iter().find(|tool| tool.name == name).cloned()
+        self.listing().find(|tool| tool.name == name).cloned()
     }
 
     async fn call_tool(
@@ -236,15 +281,17 @@ impl<G: Gateway> ServerHandler for Server<G> {
         let tool = request.name.parse().map_err(|_| {
             ErrorData::invalid_params("there is no such tool; see tools/list", None)
         })?;
-        let run = self.run(tool, request.arguments.unwrap_or_default(), context.extensions.get());
-        let outcome = context.ct.run_until_cancelled(run).await;
-        let outcome = outcome.unwrap_or_else(|| Err("the client cancelled the call".to_owned()));
+        let outcome = self.run(tool, request.arguments.unwrap_or_default(), &context).await;
         Ok(outcome.unwrap_or_else(|detail| result::refusal(&detail)).into())
     }
 }
 
 fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, String> {
     T::deserialize(arguments).map_err(|error| format!("the arguments do not fit the tool: {error}"))
+}
+
+fn field<T: DeserializeOwned>(reply: &Reply, name: &str) -> Option<T> {
+    T::deserialize(serde_json::from_slice::<Value>(&reply.body).ok()?.get(name)?).ok()
 }
 
 fn escaped(text: &str) -> String {

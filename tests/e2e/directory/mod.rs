@@ -2,6 +2,7 @@
 
 mod ask;
 mod find;
+mod tools;
 
 use crate::harness::{Person, Team, World, text};
 use crate::proxy::rig::LOOPBACK_TARGETS;

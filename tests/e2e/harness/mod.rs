@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod decoys;
+pub mod mcp;
 mod process;
 mod tap;
 mod web;

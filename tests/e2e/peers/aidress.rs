@@ -58,7 +58,7 @@ fn the_official_mcp_client_uses_the_tools_on_both_transports_in_both_families() 
             let seen = printed(&pat, "mcp_client.py", &[mode, server]);
             assert_eq!(seen["revision"], revision, "{server}");
             assert!(seen["instructions"].as_str().unwrap().contains("is buyer."), "{seen}");
-            assert_eq!(seen["tools"].as_array().unwrap().len(), 13);
+            assert_eq!(seen["tools"].as_array().unwrap().len(), 14);
             assert_eq!(seen["called"]["body"]["got"], json!({ "say": "hello" }));
         }
     }

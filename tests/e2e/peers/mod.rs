@@ -3,6 +3,7 @@
 
 mod aidress;
 mod coding_agents;
+mod colleague;
 mod full_disk;
 mod lan;
 mod native;

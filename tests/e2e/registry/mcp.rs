@@ -1,119 +1,9 @@
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
-
 use serde_json::{Value, json};
 
 use super::credentials::{PUBLIC_KEY, keypair};
 use super::{Market, ids};
-use crate::harness::{Client, Person, text, write};
-
-const ROUTE: &str = "/mcp-http/mcp";
-
-enum Transport {
-    Http(Client),
-    Stdio(Child, BufReader<ChildStdout>),
-}
-
-struct Session {
-    transport: Transport,
-    instructions: String,
-}
-
-fn accepting(client: &Client) -> Client {
-    client.with_header("accept", "application/json, text/event-stream")
-}
-
-/// The JSON-RPC answer in a body that is JSON or a stream of events.
-fn answer_in(body: &str) -> Value {
-    let mut messages =
-        body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
-    messages.next_back().unwrap_or_else(|| panic!("no answer in {body:?}"))
-}
-
-fn initialize() -> Value {
-    let client = json!({ "name": "test", "version": "1" });
-    let params =
-        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
-    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
-}
-
-impl Session {
-    fn http(client: &Client) -> Self {
-        let opened = accepting(client).post(ROUTE, initialize());
-        let id = opened.headers["mcp-session-id"].to_str().unwrap();
-        Self::begin(
-            Transport::Http(accepting(client).with_header("mcp-session-id", id)),
-            &answer_in(&opened.text),
-        )
-    }
-
-    fn stdio(person: &Person) -> Self {
-        let mut command = person.command(&["mcp"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let stdout = BufReader::new(child.stdout.take().unwrap());
-        let mut transport = Transport::Stdio(child, stdout);
-        let opened = transport.send(&initialize());
-        Self::begin(transport, &answer_in(&opened))
-    }
-
-    fn begin(mut transport: Transport, opened: &Value) -> Self {
-        transport.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
-        Self {
-            transport,
-            instructions: opened["result"]["instructions"].as_str().unwrap().to_owned(),
-        }
-    }
-
-    fn request(&mut self, method: &str, params: Value) -> Value {
-        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        answer_in(&self.transport.send(&request))["result"].take()
-    }
-
-    fn tool(&mut self, name: &str, arguments: Value) -> Value {
-        self.request("tools/call", json!({ "name": name, "arguments": arguments }))
-    }
-
-    #[track_caller]
-    fn ok(&mut self, name: &str, arguments: Value) -> Value {
-        let mut result = self.tool(name, arguments);
-        assert_eq!(result["isError"], false, "{result}");
-        result["structuredContent"].take()
-    }
-
-    #[track_caller]
-    fn refused(&mut self, name: &str, arguments: Value, words: &str) {
-        let result = self.tool(name, arguments);
-        assert!(
-            result["isError"] == true && result["content"].to_string().contains(words),
-            "{result}"
-        );
-    }
-}
-
-impl Transport {
-    fn send(&mut self, message: &Value) -> String {
-        match self {
-            Self::Http(client) => client.post(ROUTE, message.clone()).text,
-            Self::Stdio(child, stdout) => {
-                writeln!(child.stdin.as_mut().unwrap(), "{message}").unwrap();
-                let mut line = String::new();
-                if message.get("id").is_some() {
-                    stdout.read_line(&mut line).unwrap();
-                }
-                line
-            }
-        }
-    }
-}
-
-impl Drop for Transport {
-    fn drop(&mut self) {
-        if let Self::Stdio(child, _) = self {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
-    }
-}
+use crate::harness::mcp::{ROUTE, Session, accepting, answer_in, initialize};
+use crate::harness::{Client, text, write};
 
 fn hello(caller: &str, target: &str) -> Value {
     json!({ "agent_id": target, "caller_agent_id": caller, "payload": { "say": "hello" } })
@@ -154,7 +44,7 @@ fn both_transports_take_a_newcomer_from_registering_to_reviewing() {
         mcp.refused("get_agent", json!({ "agent_id": "../org/agents" }), "not found");
         mcp.request("tools/list", json!({}))["tools"].take()
     });
-    assert_eq!(listings[0].as_array().unwrap().len(), 13);
+    assert_eq!(listings[0].as_array().unwrap().len(), 14);
     assert_eq!(listings[0], listings[1]);
 }
 
