@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use agentcall_client::{Finish, Line, Options};
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::Cx;
+use super::call_endpoint::{EndpointFlags, PREFIX};
 use super::reply::{self, Screen};
 use crate::output::{self, Usage};
 use crate::signals;
@@ -22,31 +24,34 @@ use crate::signals;
 #[command(after_help = "Examples:
   agentcall call @acme/ken \"Why does the billing job retry twice?\"
   agentcall call @acme/ken --continue \"Which commit introduced that?\"
-  git diff | agentcall call ken --task review -")]
+  git diff | agentcall call ken --task review -
+  agentcall call agent:freight_01 \"Oslo to Kiel?\" --data '{\"weight_kg\": 12}'
+  agentcall call agent:adder --tool add --data '{\"a\": 1, \"b\": 2}'")]
 pub struct Call {
-    /// An address such as @acme/ken, or a contact's name
-    target: String,
+    /// An address such as @acme/ken or a contact's name; or agent:ID, for a call that is not sealed
+    pub(super) target: String,
     /// The question; `-` reads it from stdin
-    #[arg(required = true)]
-    message: Vec<String>,
+    pub(super) message: Vec<String>,
     /// One of the tasks on their card [default: ask]
     #[arg(long, value_name = "ID")]
-    task: Option<TaskId>,
+    pub(super) task: Option<TaskId>,
     /// Follow up on your last conversation with them
     #[arg(long = "continue", conflicts_with = "context")]
-    resume: bool,
+    pub(super) resume: bool,
     /// Follow up on this conversation
     #[arg(long, value_name = "ID")]
-    context: Option<ContextId>,
+    pub(super) context: Option<ContextId>,
     /// Attach a file for the agent to read; repeat for more
     #[arg(long, value_name = "PATH")]
-    file: Vec<PathBuf>,
+    pub(super) file: Vec<PathBuf>,
     /// Cancel the call after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
-    timeout: Option<u32>,
+    pub(super) timeout: Option<u32>,
     /// Print JSON lines: each piece of the reply as it comes, then the result
     #[arg(long)]
-    stream: bool,
+    pub(super) stream: bool,
+    #[command(flatten)]
+    pub(super) endpoint: EndpointFlags,
 }
 
 impl Call {
@@ -54,8 +59,20 @@ impl Call {
         self.stream
     }
 
-    pub(super) async fn run(self, cx: &Cx) -> Result<()> {
+    pub(super) async fn run(self, cx: &Cx) -> Result<ExitCode> {
         super::require_no_call_in_hand()?;
+        if self.target.starts_with(PREFIX) {
+            return self.run_for_endpoint(cx).await;
+        }
+        if self.endpoint.are_given() {
+            bail!(Usage(
+                "--data, --tool and --header are for agent:ID; a line takes text and --file"
+                    .to_owned()
+            ));
+        }
+        if self.message.is_empty() {
+            bail!(Usage("add a <MESSAGE>: what you want to ask".to_owned()));
+        }
         let (line, callee) = cx.reach(&self.target)?;
         let question = self.question(&line, &callee)?;
         let timeout = self.timeout.map(|seconds| Duration::from_secs(seconds.into()));
@@ -76,21 +93,24 @@ impl Call {
             line.discard(called.id);
             reply::print_notes(reply, &self.target, question.context.is_none());
         }
-        Ok(())
+        Ok(ExitCode::SUCCESS)
     }
 
     fn question(&self, line: &Line, callee: &Address) -> Result<Question> {
         let context =
             if self.resume { Some(self.last_context(line, callee)?) } else { self.context };
         let message = message(&self.message)?;
-        let mut room = ATTACHMENT_BYTES;
-        let attachments =
-            self.file.iter().map(|path| attach(path, &mut room)).collect::<Result<_>>()?;
+        let attachments = self.attachments()?;
         let question = Question { task: self.task.clone(), context, message, attachments };
         match question.check() {
             Err(failure) if failure.code == Code::ProtocolError => bail!(Usage(failure.detail)),
             _ => Ok(question),
         }
+    }
+
+    pub(super) fn attachments(&self) -> Result<Vec<Attachment>> {
+        let mut room = ATTACHMENT_BYTES;
+        self.file.iter().map(|path| attach(path, &mut room)).collect()
     }
 
     fn last_context(&self, line: &Line, callee: &Address) -> Result<ContextId> {

@@ -64,7 +64,7 @@ fn command(found: &Found, acting_as: Option<&Address>) -> Result<String> {
         None => {
             let id = AgentId::chosen(&found.agent_id).context("the relay gave a malformed id")?;
             match &*found.message_protocol {
-                "mcp" => format!("agent:{id} --tool '<name>' --data '{{}}'"),
+                "mcp" => format!("agent:{id}"),
                 "raw" => format!("agent:{id} --data '{{}}'"),
                 _ => format!("agent:{id} \"<message>\""),
             }

@@ -1,8 +1,10 @@
 //! The command line: one module for each command, or each family of them.
 
+mod agent;
 mod ask;
 mod audit;
 mod call;
+mod call_endpoint;
 mod contacts;
 mod doctor;
 mod find;
@@ -19,9 +21,11 @@ mod org;
 mod policy;
 mod relay;
 mod reply;
+mod review;
 mod setup;
 mod snippet;
 mod task;
+mod transactions;
 mod up;
 
 use std::process::ExitCode;
@@ -79,6 +83,10 @@ enum Command {
     /// Keep short names for addresses
     #[command(subcommand)]
     Contacts(contacts::Contacts),
+    /// Rate a call that you made, or list the reviews that you owe
+    Review(review::Review),
+    /// List the calls in the relay's ledger: yours, or as an admin your org's
+    Transactions(transactions::Transactions),
     /// Serve the tools to find, call and review agents, as an MCP server on stdio
     Mcp(mcp::Mcp),
 
@@ -111,6 +119,9 @@ enum Command {
     /// List and remove your org's members
     #[command(subcommand)]
     Member(member::Member),
+    /// Register and list A2A, MCP and plain HTTP agents
+    #[command(subcommand)]
+    Agent(agent::Command),
     /// Export your org's audit log
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -154,10 +165,13 @@ impl Cli {
             Command::Ask(command) => return command.run(cx).await,
             Command::Up(command) => command.run(cx).await,
             Command::Find(command) => command.run(cx).await,
-            Command::Call(command) => command.run(cx).await,
+            Command::Call(command) => return command.run(cx).await,
             Command::Inspect(command) => command.run(cx).await,
             Command::Trust(command) => command.run(cx),
             Command::Contacts(command) => command.run(cx),
+            Command::Review(command) => command.run(cx).await,
+            Command::Transactions(command) => command.run(cx).await,
+            Command::Agent(command) => command.run(cx).await,
             Command::Mcp(command) => command.run(cx).await,
             Command::Setup(command) => command.run(cx).await,
             Command::Listen(command) => command.run(cx).await,

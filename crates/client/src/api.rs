@@ -95,7 +95,7 @@ impl Api {
         self.json(|| self.request(Method::PUT, path).json(body)).await
     }
 
-    pub async fn delete(&self, path: &str) -> Result<()> {
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.json(|| self.request(Method::DELETE, path)).await
     }
 

@@ -3,6 +3,7 @@
 mod api;
 mod call;
 mod colleagues;
+pub mod endpoint;
 mod enrol;
 mod error;
 mod gateway;

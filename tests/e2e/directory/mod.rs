@@ -1,7 +1,9 @@
 //! One directory for lines and endpoint agents: finding them, calling them and reviewing them.
 
 mod ask;
+mod endpoints;
 mod find;
+mod reviews;
 mod tools;
 
 use crate::harness::{Person, Team, World, text};

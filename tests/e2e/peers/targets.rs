@@ -200,3 +200,31 @@ fn the_x402_wallet_pays_an_a2a_seller() {
     let bought = buy(&["--a2a"], "/");
     assert_eq!(bought["result"]["task"]["artifacts"][0]["parts"][0]["data"], json!({"q": "why"}));
 }
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn the_official_servers_are_registered_found_and_called_from_the_terminal() {
+    let rig = Rig::new();
+    let pat = rig.world.person("pat");
+    pat.join(&rig.relay.create_org("acme"));
+    for version in ["0.3", "1.0"] {
+        let (_server, url) = serve(&rig, "peer_a2a.py", &["--versions", version]);
+        let agent = pat.ok(&["agent", "register", version, &url]);
+        let first = pat.json(&["call", &agent, "hello", "--data", r#"{"a": "b"}"#]);
+        assert_eq!(first["text"], "hello\n{\"a\":\"b\"}");
+        crate::harness::write(&pat.workdir.join("a.png"), "pixels");
+        let second = pat.json(&["call", &agent, "--continue", "--file", "a.png"]);
+        assert_eq!(second["text"], "[file a.png image/png; --json has it]");
+        assert!(first["context_id"].is_string() && first["context_id"] == second["context_id"]);
+    }
+    assert_eq!(pat.json(&["find", "repeating"]).as_array().unwrap().len(), 2);
+
+    let (_server, url) = serve(&rig, "peer_mcp.py", &[]);
+    pat.ok(&["agent", "register", "adder", &format!("{url}/mcp")]);
+    assert_eq!(pat.json(&["find", "integers"])[0]["agent_id"], "adder");
+    assert_eq!(
+        pat.ok(&["call", "agent:adder", "--tool", "add", "--data", r#"{"a": 1, "b": 2}"#]),
+        "3"
+    );
+    pat.run(&["call", "agent:adder", "--tool", "add"]).failed("agent_error");
+}

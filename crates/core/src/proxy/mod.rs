@@ -8,6 +8,7 @@ mod native;
 mod outgoing;
 pub mod payment;
 mod plain;
+pub mod reading;
 mod schema;
 pub mod verdict;
 

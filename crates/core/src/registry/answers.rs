@@ -61,6 +61,16 @@ pub struct Withdrawal {
     pub status: Status,
 }
 
+/// A review that its caller owes.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Due {
+    pub transaction_id: String,
+    pub receiver_agent_id: String,
+    pub due_at: String,
+    /// 18, 12 or 6, once it is due within that many hours.
+    pub within_hours: Option<u64>,
+}
+
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct OrgView {
     pub org_id: String,
@@ -99,16 +109,7 @@ impl Imported {
         let names =
             card.skills.iter().filter_map(|skill| skill.id.as_ref().or(skill.name.as_ref()));
         let names = names.chain(card.skills.iter().flat_map(|skill| &skill.tags));
-        let mut kept: Vec<(Phrase, &String)> = Vec::new();
-        for (phrase, name) in names.filter_map(|name| Some((Phrase::new(name)?, name))) {
-            if kept.len() == MOST_BY_WEIGHT[0] {
-                break;
-            }
-            if !kept.iter().any(|(other, _)| other.is_same_as(&phrase)) {
-                kept.push((phrase, name));
-            }
-        }
-        let capabilities: Vec<_> = kept.into_iter().map(|(_, name)| name.clone()).collect();
+        let capabilities = first_capabilities(names);
         let missing = [
             Some("agent_id"),
             Some("contact_email"),
@@ -129,4 +130,18 @@ impl Imported {
                    Without an org key, leave out org_name.",
         }
     }
+}
+
+/// As many different names as may be registered with no weights.
+pub fn first_capabilities<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut kept: Vec<(Phrase, &String)> = Vec::new();
+    for (phrase, name) in names.filter_map(|name| Some((Phrase::new(name)?, name))) {
+        if kept.len() == MOST_BY_WEIGHT[0] {
+            break;
+        }
+        if !kept.iter().any(|(other, _)| other.is_same_as(&phrase)) {
+            kept.push((phrase, name));
+        }
+    }
+    kept.into_iter().map(|(_, name)| name.clone()).collect()
 }

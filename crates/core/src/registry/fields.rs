@@ -16,7 +16,7 @@ use crate::search::Phrase;
 use crate::time::Timestamp;
 
 pub(crate) const NAME_CHARS: usize = 256;
-const PROSE_CHARS: usize = 2_000;
+pub const PROSE_CHARS: usize = 2_000;
 const URL_CHARS: usize = 2_048;
 const MOST_ITEMS: usize = 100;
 /// How many capabilities may have weight 1, 2 and 3.

@@ -4,7 +4,7 @@ use agentcall_core::ledger::Transaction;
 use agentcall_core::proxy::answer::CallResult;
 use agentcall_core::proxy::{CallRequest, Clash};
 use agentcall_core::registry::{
-    ClaimToken, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
+    ClaimToken, Due, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
     NewOrgKey, NewReview, OrgView, Page, Registration, Sought, TrustObject, Withdrawal,
 };
 use axum::Router;
@@ -102,6 +102,8 @@ fn describe(api: &mut Api) {
         .answers::<Vec<Transaction>>(200, &[]);
     api.route("get /transactions/{id}", Agent, "Look up a call")
         .answers::<Transaction>(200, &[404]);
+    api.route("get /v1/reviews/due", Agent, "List the reviews that you owe, oldest first")
+        .answers::<Vec<Due>>(200, &[]);
     api.route("post /review", Agent, "Review a call that you made")
         .body::<NewReview>()
         .answers::<TrustObject>(200, &[403, 404]);

@@ -3,7 +3,7 @@
 use agentcall_core::access::Requester;
 use agentcall_core::name::Address;
 use agentcall_core::registry::{
-    ClaimToken, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
+    ClaimToken, Due, Fields, Filters, Found, Handover, Import, Imported, IssuedOrgKey, NamedAgent,
     NewOrgKey, NewReview, OrgView, Page, Registration, Sought, TrustObject, Withdrawal,
 };
 use agentcall_core::task::Listing;
@@ -29,6 +29,7 @@ pub(super) fn routes() -> Router<Relay> {
         .route("/update", post(update))
         .route("/rotate", rotation)
         .route("/review", post(review))
+        .route("/v1/reviews/due", get(reviews_due))
         .route("/import-agent", post(import))
         .route("/v1/me", get(me))
         .route("/v1/find", post(find))
@@ -137,6 +138,10 @@ async fn review(
     Sent(who, review): Sent<NewReview>,
 ) -> Result<Json<TrustObject>> {
     relay.review(&who, review).await.map(Json)
+}
+
+async fn reviews_due(State(relay): State<Relay>, who: Requester) -> Result<Json<Vec<Due>>> {
+    relay.reviews_due(&who).await.map(Json)
 }
 
 async fn import(

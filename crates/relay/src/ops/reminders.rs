@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use agentcall_core::access::Principal;
+use agentcall_core::access::{Principal, Requester};
 use agentcall_core::agent::{Agent, AgentId};
 use agentcall_core::ledger::{Review, Row};
+use agentcall_core::registry::Due;
 use agentcall_core::review::{Debt, FIRST_WARNING, REVIEW_WITHIN, Terms, waiver};
 use agentcall_core::time::Timestamp;
 use parking_lot::RwLock;
 
+use super::require_agent;
 use crate::Relay;
 use crate::error::Result;
 
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
+const DEBTS_SHOWN: u16 = 200;
 const DEBTS_PER_COMMIT: u16 = 256;
 /// A request that was judged fresh may still be on its way to spend its nonce.
 const NONCE_MARGIN: Duration = Duration::from_mins(10);
@@ -35,6 +38,21 @@ impl Relay {
     /// Answered from memory, since every proxied call asks.
     pub(crate) fn review_terms(&self, caller: &Agent, target: &Agent, now: Timestamp) -> Terms {
         Terms::new(caller, target, self.warnings.0.read().get(&caller.id).cloned(), now)
+    }
+
+    /// Oldest first.
+    pub(crate) async fn reviews_due(&self, requester: &Requester) -> Result<Vec<Due>> {
+        let caller = &require_agent(requester, None)?.id;
+        self.ledger.settle().await?;
+        let owed = self.store.read().await?.owed_by(caller, DEBTS_SHOWN).await?;
+        let debts = owed.into_iter().map(Debt::from).filter(|debt| !self.is_waived(caller, debt));
+        let due = |debt: Debt| Due {
+            transaction_id: debt.transaction.to_string(),
+            receiver_agent_id: debt.receiver.to_string(),
+            due_at: debt.due_at.to_string(),
+            within_hours: debt.warning(self.clock.now()),
+        };
+        Ok(debts.map(due).collect())
     }
 
     pub(crate) async fn sweep_registry_forever(self) {
