@@ -3,6 +3,7 @@
 mod agent;
 mod ask;
 mod audit;
+mod bridge;
 mod call;
 mod call_endpoint;
 mod contacts;
@@ -80,6 +81,8 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Show the fingerprint that you have pinned for a line, or drop it
     Trust(inspect::Trust),
+    /// Serve one line to A2A clients on this machine
+    Bridge(bridge::Bridge),
     /// Keep short names for addresses
     #[command(subcommand)]
     Contacts(contacts::Contacts),
@@ -163,6 +166,7 @@ impl Cli {
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
             Command::Ask(command) => return command.run(cx).await,
+            Command::Bridge(command) => command.run(cx).await,
             Command::Up(command) => command.run(cx).await,
             Command::Find(command) => command.run(cx).await,
             Command::Call(command) => return command.run(cx).await,

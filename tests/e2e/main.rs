@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod access;
 mod agent_kinds;
+mod bridge;
 mod calling;
 #[cfg(target_os = "linux")]
 mod confinement;

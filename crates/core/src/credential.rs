@@ -21,6 +21,8 @@ pub enum Purpose {
     Invite,
     /// The token in a link that hands over an agent key.
     Claim,
+    /// What a local A2A client shows to `bridge`.
+    Bridge,
 }
 
 impl Purpose {
@@ -30,7 +32,7 @@ impl Purpose {
             Self::Agent => "aidress-agent-sk-",
             Self::Admin => "agentcall-admin-sk-",
             Self::Org => "aidress-sk-live-",
-            Self::Invite | Self::Claim => "",
+            Self::Invite | Self::Claim | Self::Bridge => "",
         }
     }
 }

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::result::has_rounded_number;
 use crate::{Action, Request};
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,6 +91,11 @@ impl Call {
     pub(crate) fn request(self, protocol: Protocol) -> Result<Request, String> {
         if self.task.is_some() || self.context_id.is_some() {
             return Err("task and context_id are for a line; put them in the payload".to_owned());
+        }
+        if matches!(&self.payload, Payload::Data(fields) if fields.values().any(has_rounded_number))
+        {
+            return Err("the payload has a number too large to pass on exactly; write it as text"
+                .to_owned());
         }
         let message = match protocol {
             Protocol::Mcp | Protocol::Raw => json!(self.payload),

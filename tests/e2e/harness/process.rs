@@ -58,9 +58,10 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn wait_for_stdout(&self, words: &str) {
+    pub fn wait_for_stdout(&self, words: &str) -> String {
         let stdout = self.stdout.until(|text| text.contains(words));
         assert!(stdout.contains(words), "no {words:?} in:\n{stdout}\n{}", self.stderr());
+        stdout
     }
 
     /// What it has written so far.

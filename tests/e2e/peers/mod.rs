@@ -2,6 +2,7 @@
 //! runs these, with only loopback for a network.
 
 mod aidress;
+mod bridge;
 mod coding_agents;
 mod colleague;
 mod full_disk;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::rig::{LOOPBACK_TARGETS, Rig, data_message};
 use super::target::Target;
+use crate::harness::mcp::Session;
 use crate::harness::{Answer, Relay, eventually};
 
 #[test]
@@ -105,5 +106,22 @@ fn the_mcp_route_logs_no_session_and_bounds_what_it_parses() {
         !log.contains(opened.headers["mcp-session-id"].to_str().unwrap())
             && !log.contains("client-chosen"),
         "{log}"
+    );
+}
+
+#[test]
+fn call_agent_alters_no_number_in_either_direction() {
+    let (rig, target) = (Rig::new(), Target::answering(r#"{"wei":123456789012345678901}"#));
+    rig.list_raw("shop", &target.url);
+    let mut session = Session::http(&rig.caller);
+    let call =
+        |payload| json!({"agent_id": "shop", "caller_agent_id": "caller", "payload": payload});
+
+    session.refused("call_agent", call(json!({"wei": [1.2e20]})), "write it as text");
+    let result = session.tool("call_agent", call(json!({"wei": u64::MAX})));
+    assert_eq!(target.last().json(), json!({"wei": u64::MAX}));
+    assert!(
+        result["content"][0]["text"].as_str().unwrap().contains("123456789012345678901"),
+        "{result}"
     );
 }

@@ -1,0 +1,204 @@
+//! A2A's methods, as calls and jobs.
+
+use std::time::Duration;
+
+use agentcall_client::{CallError, Finish, JobStatus, Options};
+use agentcall_core::a2a::{Content, Method, Part, Request};
+use agentcall_core::endpoint::A2aVersion;
+use agentcall_core::failure::{Code, Failure};
+use agentcall_core::id::{CallId, ContextId};
+use agentcall_core::job::{Phase, Reason};
+use agentcall_core::json;
+use agentcall_core::message::{Attachment, Outcome, Question};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Bridge, spelling};
+
+const PARSE_ERROR: i32 = -32700;
+const NO_METHOD: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+const INTERNAL: i32 = -32603;
+const NO_TASK: i32 = -32001;
+const NOT_CANCELABLE: i32 = -32002;
+const UNSUPPORTED: i32 = -32004;
+
+struct Fault(i32, String);
+
+/// The few fields that are read beside the parts.
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(default)]
+    id: Value,
+    method: String,
+    #[serde(default)]
+    params: Params,
+}
+
+#[derive(Default, Deserialize)]
+struct Params {
+    id: Option<String>,
+    message: Option<Message>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    context_id: Option<String>,
+}
+
+impl Bridge {
+    pub(crate) async fn answer(&self, body: &str) -> Value {
+        let (id, result) = match serde_json::from_str::<Envelope>(body) {
+            Ok(envelope) => (envelope.id.clone(), self.perform(envelope, body).await),
+            Err(cause) => (
+                Value::Null,
+                Err(Fault(PARSE_ERROR, format!("that is not an A2A request: {cause}"))),
+            ),
+        };
+        match result {
+            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            Err(Fault(code, message)) => {
+                json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+            }
+        }
+    }
+
+    async fn perform(
+        &self,
+        Envelope { method: name, params, .. }: Envelope,
+        body: &str,
+    ) -> Result<Value, Fault> {
+        let method = Method::named(&name)
+            .ok_or(Fault(NO_METHOD, "the bridge has no such method".to_owned()))?;
+        let version =
+            if method.name(A2aVersion::V1_0) == name { A2aVersion::V1_0 } else { A2aVersion::V0_3 };
+        let job = || {
+            params
+                .id
+                .as_deref()
+                .and_then(|id| id.parse().ok())
+                .ok_or(Fault(NO_TASK, "there is no such task".to_owned()))
+        };
+        match method {
+            Method::Send => {
+                let request = Request::parse(serde_json::from_str(body).map_err(invalid)?)
+                    .map_err(invalid)?;
+                let mut question = question(&request.parts)?;
+                question.task = Some(self.task.id.clone());
+                if let Some(context) = params
+                    .message
+                    .and_then(|message| message.context_id)
+                    .filter(|id| !id.is_empty())
+                {
+                    question.context = Some(self.context(&context).await?);
+                }
+                self.send(&question, version).await
+            }
+            Method::GetTask => {
+                let (job, outcome) =
+                    self.line.job(&self.callee, job()?, Duration::ZERO).await.map_err(no_task)?;
+                Ok(spelling::task(&job, outcome.as_ref(), version))
+            }
+            Method::CancelTask => {
+                let job = self.line.cancel_job(&self.callee, job()?).await.map_err(no_task)?;
+                if job.reason().is_some_and(|reason| reason != Reason::Canceled) {
+                    return Err(Fault(
+                        NOT_CANCELABLE,
+                        format!("the task is already {}", job.state()),
+                    ));
+                }
+                Ok(spelling::task(&job, None, version))
+            }
+            Method::Stream | Method::Subscribe | Method::ListTasks => {
+                Err(Fault(UNSUPPORTED, format!("the bridge does not take {name}")))
+            }
+        }
+    }
+
+    /// An answer is a message, and a call that was queued is a task.
+    async fn send(&self, question: &Question, version: A2aVersion) -> Result<Value, Fault> {
+        let called = self.line.call(&self.callee, question, Options::default(), |_| {}).await?;
+        let (kind, result) = match &called.finish {
+            Finish::Reply(reply) => {
+                self.line.discard(called.id);
+                let context = reply.context_id.map_or(called.id.to_string(), |id| id.to_string());
+                let mut message = spelling::message(called.id, &context, &reply.text, version);
+                message["metadata"] =
+                    json!({"correlation_id": called.transaction, "truncated": reply.truncated});
+                ("message", message)
+            }
+            Finish::Queued { submitted_at, .. } => {
+                let job =
+                    JobStatus { id: called.id, phase: Some(Phase::Submitted), at: *submitted_at };
+                ("task", spelling::task(&job, None, version))
+            }
+        };
+        Ok(if version == A2aVersion::V1_0 { json!({kind: result}) } else { result })
+    }
+
+    /// A job opens its conversation only when it runs, so its own id stands for that.
+    async fn context(&self, id: &str) -> Result<ContextId, Fault> {
+        let Ok(job) = id.parse::<CallId>() else { return id.parse().map_err(|_| no_context()) };
+        match self.line.job(&self.callee, job, Duration::ZERO).await {
+            Ok((_, Some(Outcome::Reply(reply)))) => reply.context_id.ok_or_else(no_context),
+            Ok((job, _)) if job.reason().is_none() => {
+                Err(invalid("that context's task has not finished; follow up once it has"))
+            }
+            Err(error) if error.is::<CallError>() => Err(error.into()),
+            _ => Err(no_context()),
+        }
+    }
+}
+
+/// Text and data make the message, and files its attachments.
+fn question(parts: &[Part<'_>]) -> Result<Question, Fault> {
+    let (mut texts, mut attachments) = (Vec::new(), Vec::new());
+    for part in parts {
+        let text = || {
+            json::text(part.value.get())
+                .ok_or_else(|| invalid("a part holds text that is not Unicode"))
+        };
+        match part.content {
+            Content::Text => texts.push(text()?),
+            Content::Data => texts.push(part.value.get().into()),
+            Content::Bytes => attachments.push(Attachment {
+                name: part
+                    .filename()
+                    .map_or_else(|| format!("file-{}", attachments.len() + 1), String::from),
+                content: BASE64_STANDARD.decode(&*text()?).map_err(invalid)?.into(),
+            }),
+            Content::Link => {
+                return Err(invalid("the bridge fetches no URL; send the file's bytes"));
+            }
+        }
+    }
+    Ok(Question { message: texts.join("\n"), attachments, ..Question::default() })
+}
+
+fn invalid(cause: impl ToString) -> Fault {
+    Fault(INVALID_PARAMS, cause.to_string())
+}
+
+fn no_context() -> Fault {
+    anyhow::Error::new(CallError::from(Failure::context_unknown())).into()
+}
+
+fn no_task(error: anyhow::Error) -> Fault {
+    if error.is::<CallError>() { error.into() } else { Fault(NO_TASK, error.to_string()) }
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        let Some(code) = CallError::code_of(&error) else {
+            return Self(INTERNAL, format!("{error:#}"));
+        };
+        let is_the_clients = matches!(code, Code::ContextUnknown | Code::MessageTooLarge);
+        Self(
+            if is_the_clients { INVALID_PARAMS } else { INTERNAL },
+            format!("{code}: {error}. {}", code.class().first_action),
+        )
+    }
+}
