@@ -33,24 +33,28 @@ pub(crate) async fn run(
     let mut agent =
         std::pin::pin!(agentcall_agents::run(setup, turn, standby, deltas, stop.clone()));
     let mut timed_out = false;
-    loop {
+    let mut pass_on = |delta: String| {
+        let mut rest = delta.as_str();
+        while !rest.is_empty() {
+            let head;
+            (head, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            piece(head);
+        }
+    };
+    let result = loop {
         tokio::select! {
             biased;
-            Some(delta) = written.recv() => {
-                let mut rest = delta.as_str();
-                while !rest.is_empty() {
-                    let head;
-                    (head, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
-                    piece(head);
-                }
-            }
-            result = &mut agent => return Some(result).filter(|result| result.is_ok() || !timed_out),
+            Some(delta) = written.recv() => pass_on(delta),
+            result = &mut agent => break result,
             () = clock.sleep_until(deadline), if !stop.is_cancelled() => {
                 timed_out = true;
                 stop.cancel();
             }
         }
-    }
+    };
+    // The last pieces may have come together with the end.
+    std::iter::from_fn(|| written.try_recv().ok()).for_each(pass_on);
+    Some(result).filter(|result| result.is_ok() || !timed_out)
 }
 
 /// Asks the agent one small question, confined as a call would be, to show that it works.
