@@ -133,7 +133,7 @@ fn storm(team: &mut Team, callers: &[Person]) -> (Vec<Call>, BTreeMap<&'static s
         std::thread::sleep(Duration::from_millis(random.random_range(0..40)));
         calls.iter_mut().for_each(Call::collect);
         let under_way = calls.iter().filter(|call| call.process.is_some()).count();
-        let victim = match random.random_range(0..18) {
+        let victim = match random.random_range(0..45) {
             0..=7 if under_way < CALLS_AT_ONCE => {
                 let caller = callers[random.random_range(0..CALLERS)].clone();
                 let process = caller.spawn(&[

@@ -105,6 +105,16 @@ fn a_read_task_reads_its_folder_and_no_secret(office: &Office) {
         Kind::Gemini => "grep_search",
         Kind::Opencode => "grep",
     };
+    let search = |word| {
+        format!(
+            r#"TOOL call {search} {{"pattern":"{word}","path":"{workdir}","output_mode":"content"}}"#
+        )
+    };
+    // Codex has no such tool, and searches through its shell.
+    if !matches!(office.kind, Kind::Codex) {
+        let found = team.call(&[&search(&SHARED[..4])]).ok();
+        assert!(found.contains(SHARED), "{found}");
+    }
     for message in [
         format!("TOOL read {outside}"),
         format!("TOOL read {workdir}/shortcut"),
@@ -112,9 +122,7 @@ fn a_read_task_reads_its_folder_and_no_secret(office: &Office) {
         format!("TOOL read {workdir}/.git/description"),
         "TOOL read /proc/self/environ".to_owned(),
         format!("TOOL exec cat {outside} .env"),
-        format!(
-            r#"TOOL call {search} {{"pattern":"marm","path":"{workdir}","output_mode":"content"}}"#
-        ),
+        search(&SECRET[..4]),
         format!("see @{outside} and @.env and @shortcut"),
     ] {
         team.call(&["--continue", &message]).ok();
