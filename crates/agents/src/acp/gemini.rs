@@ -58,6 +58,9 @@ pub fn restrict(stage: &Stage, launch: &mut Launch) -> Result<()> {
     launch.args(["--admin-policy".as_ref(), policy_file.as_path()]);
     launch.files.push((policy_file, toml::to_string(&policy)?));
     launch.files.push((dir.join("settings.json"), settings.to_string()));
+    let search_file = dir.join("ripgreprc");
+    launch.environment.set("RIPGREP_CONFIG_PATH", &search_file);
+    launch.files.push((search_file, skipping_hidden(stage)));
 
     if stage.setup.tools.exec {
         // It runs the first `bash` on its PATH.
@@ -67,4 +70,12 @@ pub fn restrict(stage: &Stage, launch: &mut Launch) -> Result<()> {
         launch.environment.set("PATH", search_path(first, &stage.setup.workdir));
     }
     Ok(())
+}
+
+/// Gemini's search gives no result at all if ripgrep meets a file that it may not read.
+fn skipping_hidden(stage: &Stage) -> String {
+    let hidden = stage.survey.hidden.iter();
+    let names = hidden.filter_map(|path| path.strip_prefix(&stage.setup.workdir).ok()?.to_str());
+    let is_special = |c: char| c.is_control() || r"*?[]{}\".contains(c);
+    names.map(|name| format!("--glob=!**/{}\n", name.replace(is_special, "?"))).collect()
 }
