@@ -93,14 +93,14 @@ mod tests {
     #[test]
     fn restricting_never_reveals() {
         let mut view = View::default();
-        view.set("/work".as_ref(), Access::Write);
-        view.restrict("/work/.git".as_ref(), Access::Hidden);
-        for path in ["/work/.git", "/work/.vscode", "/home/ken"] {
+        view.set("/repo".as_ref(), Access::Write);
+        view.restrict("/repo/.git".as_ref(), Access::Hidden);
+        for path in ["/repo/.git", "/repo/.vscode", "/home/ken"] {
             view.restrict(path.as_ref(), Access::Read);
         }
-        assert_eq!(view.access("/work/.git/config".as_ref()), Access::Hidden);
-        assert_eq!(view.access("/work/.vscode/tasks.json".as_ref()), Access::Read);
-        assert_eq!(view.access("/work/.github".as_ref()), Access::Write);
+        assert_eq!(view.access("/repo/.git/config".as_ref()), Access::Hidden);
+        assert_eq!(view.access("/repo/.vscode/tasks.json".as_ref()), Access::Read);
+        assert_eq!(view.access("/repo/.github".as_ref()), Access::Write);
         assert_eq!(view.access("/home/ken".as_ref()), Access::Hidden);
     }
 }
