@@ -34,6 +34,7 @@ pub mod registry;
 pub mod review;
 pub mod search;
 pub mod signing;
+pub mod spreadsheet;
 pub mod target;
 pub mod task;
 pub mod terminal;

@@ -1,0 +1,33 @@
+//! Text that a spreadsheet shows, and does not run.
+
+use std::borrow::Cow;
+
+/// What begins a formula, in ASCII and in the full-width forms that some locales also accept.
+const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// A CSV cell's content: a `'` goes before anything that would be read as a formula, as every
+/// `@org/handle` would. Quoting is left to the CSV writer.
+pub fn cell(text: &str) -> Cow<'_, str> {
+    let is_risky = text.starts_with(char::is_control) || text.trim_start().starts_with(FORMULA);
+    if is_risky { format!("'{text}").into() } else { text.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_formula_becomes_text() {
+        for formula in ["=1+1", "+1", "-2+3", "@acme/ken", "  =A1", "\t=A1", "\r1", "\0=1", "＝1"]
+        {
+            assert_eq!(cell(formula), format!("'{formula}"));
+        }
+    }
+
+    #[test]
+    fn other_text_is_unchanged() {
+        for text in ["", "freight_01", "message/send", "2027-01-31T09:00:00.000Z", "a=b", "200"] {
+            assert_eq!(cell(text), text);
+        }
+    }
+}
