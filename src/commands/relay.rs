@@ -6,8 +6,8 @@ use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
 use agentcall_relay::{Config, Openness, Security};
 use anyhow::{Context, Result, bail};
-use clap::Args;
 use clap::builder::BoolishValueParser;
+use clap::{Args, Subcommand};
 use ipnet::IpNet;
 use serde::Deserialize;
 
@@ -22,8 +22,21 @@ const DEFAULT_PORT: u16 = 7433;
     after_help = "Example:\n  agentcall relay --data /var/lib/agentcall --public-url https://relay.example.com"
 )]
 pub struct Relay {
+    #[command(subcommand)]
+    command: Option<Command>,
     #[command(flatten)]
     flags: Flags,
+}
+
+/// With none of these, the relay serves. Each takes the flags that are marked `global`.
+#[derive(Subcommand)]
+enum Command {
+    /// Copy a relay, running or not, into a folder that `relay --data` starts from
+    #[command(after_help = "Example:\n  agentcall relay backup /srv/backups/monday")]
+    Backup {
+        /// A folder that is empty or not there yet
+        dir: PathBuf,
+    },
 }
 
 /// A flag wins over its variable, and both over the file.
@@ -31,14 +44,14 @@ pub struct Relay {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Flags {
     /// A TOML file with any of these options, under the same names
-    #[arg(long, value_name = "FILE", env = "AGENTCALL_CONFIG")]
+    #[arg(long, value_name = "FILE", env = "AGENTCALL_CONFIG", global = true)]
     #[serde(skip)]
     config: Option<PathBuf>,
     /// The address to serve on [default: 127.0.0.1:7433]
     #[arg(long, value_name = "ADDR", env = "AGENTCALL_LISTEN")]
     listen: Option<SocketAddr>,
     /// The folder that holds all of the relay's state [default: relay/ in your agentcall home]
-    #[arg(long, value_name = "DIR", env = "AGENTCALL_DATA")]
+    #[arg(long, value_name = "DIR", env = "AGENTCALL_DATA", global = true)]
     data: Option<PathBuf>,
     /// The URL by which others reach the relay, which goes into invites
     #[arg(long, value_name = "URL", env = "AGENTCALL_PUBLIC_URL")]
@@ -68,14 +81,28 @@ pub(super) struct Flags {
 
 impl Relay {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
-        output::log_to_stderr(tracing::Level::INFO);
-        let interrupted = signals::on_interrupt()?;
-        let relay =
-            agentcall_relay::start(self.flags.config(&cx.home)?, cx.home.clock.clone()).await?;
-        tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
-        interrupted.cancelled().await;
-        Ok(())
+        let config = self.flags.config(&cx.home)?;
+        match self.command {
+            None => serve(config, cx).await,
+            Some(Command::Backup { dir }) => {
+                agentcall_relay::back_up(&config, &dir).await?;
+                output::note(format_args!(
+                    "Backed up. To restore, run `agentcall relay --data` on a copy of {}.",
+                    dir.display()
+                ));
+                Ok(())
+            }
+        }
     }
+}
+
+async fn serve(config: Config, cx: &Cx) -> Result<()> {
+    output::log_to_stderr(tracing::Level::INFO);
+    let interrupted = signals::on_interrupt()?;
+    let relay = agentcall_relay::start(config, cx.home.clock.clone()).await?;
+    tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
+    interrupted.cancelled().await;
+    Ok(())
 }
 
 impl Flags {

@@ -3,6 +3,7 @@
 //! `http` turns requests into calls of the operations in `ops` and `calls`, which hold the access
 //! checks and the transactions. The relay carries sealed calls and has no code that can open one.
 
+mod backup;
 mod calls;
 mod change;
 mod connection;
@@ -33,6 +34,7 @@ use agentcall_core::wire::RelayUrl;
 use agentcall_host::{Clock, random};
 use agentcall_store::Store;
 use anyhow::Context;
+pub use backup::back_up;
 pub use data::{DataFolder, Operator};
 pub use ipnet::IpNet;
 use tokio::net::TcpListener;

@@ -15,12 +15,14 @@ mod orgs;
 mod reviews;
 mod row;
 mod sessions;
+mod snapshot;
 mod sqlite;
 
 use std::ops::{Deref, DerefMut};
 
 pub use jobs::StoredJob;
 pub use ledger::Party;
+pub use snapshot::snapshot;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 

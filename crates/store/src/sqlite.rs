@@ -21,11 +21,7 @@ const READER: &str = "PRAGMA query_only = ON";
 impl Store {
     /// Opens the file at an absolute `path`, and brings its tables up to date.
     pub async fn sqlite(path: &Path) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let file = Url::from_file_path(path)
-            .map_err(|()| sqlx::Error::Configuration("a relative path".into()))?;
-        let url = format!("sqlite://{}", file.path());
-
+        let url = url_of(path)?;
         let writer = pool(&url, 1, WRITER).await?;
         let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
             Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
@@ -40,6 +36,13 @@ impl Store {
         let row = self.writer.fetch_one("PRAGMA wal_checkpoint(TRUNCATE)").await?;
         Ok(row.try_get::<i64, _>(0)? == 0)
     }
+}
+
+pub(crate) fn url_of(path: &Path) -> Result<String> {
+    sqlx::any::install_default_drivers();
+    let file = Url::from_file_path(path)
+        .map_err(|()| sqlx::Error::Configuration("a relative path".into()))?;
+    Ok(format!("sqlite://{}", file.path()))
 }
 
 async fn pool(url: &str, size: u32, pragmas: &'static str) -> Result<AnyPool> {
