@@ -38,6 +38,10 @@ id!(
     /// A relay's lasting identity, whatever its URL. Signatures name it, so none is valid elsewhere.
     RelayId, "relay_", "a relay id"
 );
+id!(
+    /// One node of a relay, from when it joins the others until it stops or is given up for dead.
+    NodeId, "node_", "a node id"
+);
 id!(InviteId, "inv_", "an invite id");
 id!(ContextId, "ctx_", "a context id");
 id!(

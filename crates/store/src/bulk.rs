@@ -6,7 +6,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe};
 
-use crate::{Result, Tx};
+use crate::{Connection, Db, Dialect, Result};
 
 pub(crate) type Statement = Query<'static, Any, AnyArguments>;
 
@@ -14,21 +14,21 @@ pub(crate) type Statement = Query<'static, Any, AnyArguments>;
 const SIZES: [usize; 3] = [256, 16, 1];
 
 /// SQL around a `VALUES` list of `columns` columns.
-pub(crate) struct Bulk {
-    pub(crate) before: &'static str,
+pub(crate) struct Bulk<'a> {
+    pub(crate) before: &'a str,
     pub(crate) columns: usize,
-    pub(crate) after: &'static str,
+    pub(crate) after: &'a str,
 }
 
-impl Tx {
+impl<C: Connection> Db<C> {
     pub(crate) async fn bulk<T: Sync>(
         &mut self,
-        sql: &Bulk,
+        sql: &Bulk<'_>,
         mut rows: &[T],
         bind: impl Fn(Statement, &T) -> Statement,
     ) -> Result<Vec<AnyRow>> {
         // SQLite finds a numbered parameter by a search through all of them.
-        let numbered = self.0.backend_name() != "SQLite";
+        let numbered = self.dialect() != Dialect::Sqlite;
         let mut returned = Vec::new();
         for size in SIZES {
             let chunks = rows.chunks_exact(size);
@@ -44,7 +44,7 @@ impl Tx {
     }
 }
 
-impl Bulk {
+impl Bulk<'_> {
     fn text(&self, rows: usize, numbered: bool) -> String {
         let mut text = format!("{} VALUES (", self.before);
         for index in 0..rows * self.columns {

@@ -6,20 +6,25 @@
 mod agents;
 mod audit;
 mod bulk;
+mod cluster;
+mod copy;
 mod credentials;
 mod invites;
 mod jobs;
 mod ledger;
 mod observed;
 mod orgs;
+mod postgres;
 mod reviews;
 mod row;
+mod schema;
 mod sessions;
 mod snapshot;
 mod sqlite;
 
 use std::ops::{Deref, DerefMut};
 
+pub use cluster::Place;
 pub use jobs::StoredJob;
 pub use ledger::Party;
 pub use snapshot::snapshot;
@@ -28,9 +33,16 @@ use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 
 #[derive(Clone)]
 pub struct Store {
-    /// SQLite has one writer at a time. Queueing for it here is fair; its own retries are not.
+    dialect: Dialect,
+    /// One connection, since changes take turns. Queueing here is fair; SQLite's retries are not.
     writer: AnyPool,
     readers: AnyPool,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Dialect {
+    Sqlite,
+    Postgres,
 }
 
 /// A connection: [`Reader`] to look, [`Tx`] to change.
@@ -48,8 +60,32 @@ impl Store {
         Ok(Db(self.readers.acquire().await?))
     }
 
+    /// Waits its turn, so that no other such transaction changes what this one reads.
     pub async fn begin(&self) -> Result<Tx> {
-        Ok(Db(self.writer.begin_with("BEGIN IMMEDIATE").await?))
+        let begin = match self.dialect {
+            Dialect::Sqlite => "BEGIN IMMEDIATE",
+            Dialect::Postgres => postgres::BEGIN_IN_TURN,
+        };
+        Ok(Db(self.writer.begin_with(begin).await?))
+    }
+
+    /// For writes that rest on no read, which PostgreSQL can take many of at once.
+    pub async fn begin_alongside(&self) -> Result<Tx> {
+        match self.dialect {
+            Dialect::Sqlite => self.begin().await,
+            Dialect::Postgres => Ok(Db(self.readers.begin_with(postgres::BEGIN_ALONGSIDE).await?)),
+        }
+    }
+}
+
+impl<C: Connection> Db<C> {
+    pub async fn setting(&mut self, name: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT value FROM settings WHERE name = $1").bind(name);
+        Ok(query.fetch_optional(&mut *self.0).await?)
+    }
+
+    fn dialect(&self) -> Dialect {
+        if self.0.backend_name() == "SQLite" { Dialect::Sqlite } else { Dialect::Postgres }
     }
 }
 

@@ -3,15 +3,10 @@
 use std::path::Path;
 
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
+use sqlx::{AnyPool, Executor, Row};
 use url::Url;
 
-use crate::{Result, Store};
-
-/// Only ever appended to.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("relay", include_str!("../migrations/sqlite/0001_relay.sql"))];
+use crate::{Dialect, Result, Store, schema};
 
 /// Every commit is synced, and deleted content is overwritten.
 const WRITER: &str =
@@ -23,16 +18,16 @@ impl Store {
     pub async fn sqlite(path: &Path) -> Result<Self> {
         let url = url_of(path)?;
         let writer = pool(&url, 1, WRITER).await?;
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-        });
-        Migrator::with_migrations(migrations.collect()).run(&writer).await?;
-        Ok(Self { writer, readers: pool(&url, 4, READER).await? })
+        schema::migrate(&writer, Dialect::Sqlite).await?;
+        Ok(Self { dialect: Dialect::Sqlite, writer, readers: pool(&url, 4, READER).await? })
     }
 
     /// Empties the write-ahead log, which still holds copies of what was deleted. False if a
-    /// reader was in the way.
+    /// reader was in the way. PostgreSQL recycles its own log.
     pub async fn scrub(&self) -> Result<bool> {
+        if self.dialect != Dialect::Sqlite {
+            return Ok(true);
+        }
         let row = self.writer.fetch_one("PRAGMA wal_checkpoint(TRUNCATE)").await?;
         Ok(row.try_get::<i64, _>(0)? == 0)
     }

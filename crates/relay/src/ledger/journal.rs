@@ -60,10 +60,10 @@ impl Journal {
     }
 
     /// Empties the files.
-    pub(super) fn create(paths: &[PathBuf; 2], number: u64) -> anyhow::Result<Self> {
+    pub(super) fn create(paths: &[PathBuf; 2]) -> anyhow::Result<Self> {
         let files = [files::open(&paths[0])?, files::open(&paths[1])?];
         files.iter().try_for_each(|file| file.set_len(0))?;
-        let batch = Batch { number, ..Batch::default() };
+        let batch = Batch { number: 1, ..Batch::default() };
         Ok(Self {
             files,
             gathering: Mutex::new(Gathering { batch, line: Vec::new(), broken: false }),

@@ -73,12 +73,11 @@ impl Ledger {
         for batch in Journal::leftovers(paths)? {
             commit(store, &batch).await.context("could not recover the ledger from its journal")?;
         }
-        let committed = store.read().await?.last_batch().await?;
         let ledger = Self(Arc::new(Shared {
             store: store.clone(),
-            journal: Journal::create(paths, committed + 1)?,
+            journal: Journal::create(paths)?,
             observer: Observer::new(store.clone(), clock.clone()),
-            progress: watch::Sender::new(Progress { committed, health: Health::Sound }),
+            progress: watch::Sender::new(Progress { committed: 0, health: Health::Sound }),
             begun: Notify::new(),
             wanted: Notify::new(),
         }));
@@ -195,8 +194,11 @@ impl Shared {
 
 /// Returns the callees of the rows that it closed.
 async fn commit(store: &Store, batch: &Batch) -> agentcall_store::Result<Vec<AgentId>> {
-    let mut tx = store.begin().await?;
-    if !tx.take_batch(batch.number).await? {
+    let mut tx = store.begin_alongside().await?;
+    // A batch goes in whole. Only its ended rows would count twice, and no other batch has them.
+    if let Some(ended) = batch.rows.iter().find(|row| row.end.is_some())
+        && tx.transaction(ended.id).await?.is_some()
+    {
         return Ok(Vec::new());
     }
     tx.insert_transactions(&batch.rows).await?;

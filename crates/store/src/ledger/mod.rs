@@ -13,7 +13,7 @@ pub use read::Party;
 
 use crate::bulk::{Bulk, Statement};
 use crate::row::{Columns, to_json, to_number};
-use crate::{Result, Tx};
+use crate::{Dialect, Result, Tx, postgres};
 
 const INSERT: Bulk = Bulk {
     before: "INSERT INTO ledger (id, at, caller, caller_org, callee, callee_org, protocol, method,
@@ -47,7 +47,7 @@ impl Tx {
         for (row, end) in rows.iter().filter_map(|row| Some((row, row.end?))) {
             tally.add(&row.callee, row.caller.as_ref(), row.at, end);
         }
-        self.add_observations(tally).await
+        self.add_to_totals(tally).await
     }
 
     /// Returns the callees of the rows that were still open.
@@ -66,7 +66,7 @@ impl Tx {
         for (callee, caller, at, end) in &ended {
             tally.add(callee, caller.as_ref(), *at, *end);
         }
-        self.add_observations(tally).await?;
+        self.add_to_totals(tally).await?;
         Ok(ended.into_iter().map(|(callee, ..)| callee).collect())
     }
 
@@ -105,15 +105,11 @@ impl Tx {
         Ok(())
     }
 
-    /// Records that the journal's batch `number` is in. False if it already was.
-    pub async fn take_batch(&mut self, number: u64) -> Result<bool> {
-        if self.last_batch().await? >= number {
-            return Ok(false);
+    async fn add_to_totals(&mut self, tally: Tally<'_>) -> Result<()> {
+        if self.dialect() == Dialect::Postgres && !tally.calls.is_empty() {
+            sqlx::raw_sql(postgres::LOCK_TOTALS).execute(&mut *self.0).await?;
         }
-        let sql = "INSERT INTO settings (name, value) VALUES ('ledger_batch', $1)
-                   ON CONFLICT (name) DO UPDATE SET value = $1";
-        sqlx::query(sql).bind(number.to_string()).execute(&mut *self.0).await?;
-        Ok(true)
+        self.add_observations(tally).await
     }
 }
 

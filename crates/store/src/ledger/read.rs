@@ -130,12 +130,6 @@ impl<C: Connection> Db<C> {
         self.rows(query.bind(at.0)).await
     }
 
-    /// The number of the last batch that came in from the journal.
-    pub async fn last_batch(&mut self) -> Result<u64> {
-        let query = sqlx::query("SELECT value FROM settings WHERE name = 'ledger_batch'");
-        query.fetch_optional(&mut *self.0).await?.map_or(Ok(0), |row| row.parsed("value"))
-    }
-
     async fn rows(&mut self, query: Statement) -> Result<Vec<Row>> {
         query.fetch_all(&mut *self.0).await?.iter().map(row).collect()
     }

@@ -1,3 +1,4 @@
+-- For both dialects: `schema.rs` puts four of these words into PostgreSQL's.
 -- Times are epoch milliseconds. Secrets are stored only as hashes.
 
 CREATE TABLE settings (
