@@ -5,11 +5,13 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use agentcall_client::{CallError, Receipt};
-use agentcall_core::terminal;
+use agentcall_core::{spreadsheet, terminal};
 use anyhow::{Result, bail};
-use serde::Serialize;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use tabwriter::TabWriter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -55,6 +57,16 @@ pub fn table<const N: usize>(
     Ok(table.flush()?)
 }
 
+/// Rows of a CSV file, whose cells a spreadsheet will not run.
+pub fn csv<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        table
+            .write_record(row.map(|cell| spreadsheet::cell(&terminal::cell(&cell)).into_owned()))?;
+    }
+    fragment(&String::from_utf8(table.into_inner()?)?)
+}
+
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", terminal::prose(&text.to_string()));
 }
@@ -79,16 +91,57 @@ pub fn confirm(warning: &str) -> Result<()> {
     Ok(())
 }
 
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+static LOG_FORMAT: OnceLock<LogFormat> = OnceLock::new();
+
 /// Logs for the commands that keep running.
 pub fn log_to_stderr(level: tracing::Level) {
+    log_as(LogFormat::Text, level);
+}
+
+pub fn log_as(format: LogFormat, level: tracing::Level) {
     // Libraries are left out: they log session ids and whatever a client sent.
     let own = Targets::new().with_target("agentcall", level);
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).finish().with(own).init();
+    let log =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(level);
+    match LOG_FORMAT.get_or_init(|| format) {
+        LogFormat::Text => log.finish().with(own).init(),
+        LogFormat::Json => log.json().flatten_event(true).finish().with(own).init(),
+    }
+}
+
+impl From<LogLevel> for tracing::Level {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+        }
+    }
 }
 
 /// Prints an error, and gives the exit status that goes with it.
 pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
-    if let Some(error) = error.downcast_ref::<CallError>() {
+    if LOG_FORMAT.get() == Some(&LogFormat::Json) {
+        tracing::error!(error = format!("{error:#}"), "failed");
+    } else if let Some(error) = error.downcast_ref::<CallError>() {
         let failure = &error.failure;
         note(format_args!("Call failed ({}): {}", failure.code, terminal::cell(&failure.detail)));
         match failure.offered.as_deref() {

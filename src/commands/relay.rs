@@ -1,21 +1,27 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agentcall_client::Home;
 use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
-use agentcall_relay::{Config, Openness, Security};
-use anyhow::{Context, Result, bail};
+use agentcall_relay::{Acme, Config, LEAST_RETENTION_DAYS, Openness, Patience, Security};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 use ipnet::IpNet;
 use serde::Deserialize;
+use tracing::Level;
+use url::{Host, Url};
 
 use super::{Cx, secret_from_env};
-use crate::output::{self, Usage};
+use crate::output::{self, LogFormat, LogLevel, Usage};
 use crate::signals;
 
 const DEFAULT_PORT: u16 = 7433;
+const DEFAULT_RETENTION_DAYS: u32 = 400;
+/// With the time to settle the ledger, within the 30 s that Kubernetes allows by default.
+const DEFAULT_DRAIN_SECONDS: u32 = 25;
 
 #[derive(Args)]
 #[command(
@@ -47,7 +53,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "FILE", env = "AGENTCALL_CONFIG", global = true)]
     #[serde(skip)]
     config: Option<PathBuf>,
-    /// The address to serve on [default: 127.0.0.1:7433]
+    /// The address to serve on [default: 127.0.0.1:7433; with --acme, 0.0.0.0:443]
     #[arg(long, value_name = "ADDR", env = "AGENTCALL_LISTEN")]
     listen: Option<SocketAddr>,
     /// The folder that holds all of the relay's state [default: relay/ in your agentcall home]
@@ -62,6 +68,15 @@ pub(super) struct Flags {
     /// The PEM private key of --tls-cert
     #[arg(long, value_name = "FILE", env = "AGENTCALL_TLS_KEY")]
     tls_key: Option<PathBuf>,
+    /// Get and renew a certificate for this domain, whose port 443 reaches the relay; accepts the authority's terms
+    #[arg(long, value_name = "DOMAIN", env = "AGENTCALL_ACME")]
+    acme: Option<String>,
+    /// The directory of the authority that --acme asks [default: Let's Encrypt]
+    #[arg(long, value_name = "URL", env = "AGENTCALL_ACME_DIRECTORY")]
+    acme_directory: Option<Url>,
+    /// An address at which that authority can reach you
+    #[arg(long, value_name = "EMAIL", env = "AGENTCALL_ACME_CONTACT")]
+    acme_contact: Option<String>,
     /// Serve plain HTTP to the proxies in these ranges, which add TLS, and believe their X-Forwarded-For
     #[arg(long, value_name = "CIDR", env = "AGENTCALL_BEHIND_PROXY", value_delimiter = ',')]
     behind_proxy: Vec<IpNet>,
@@ -74,6 +89,24 @@ pub(super) struct Flags {
     /// Let anyone read the directory and register an endpoint agent
     #[arg(long, env = "AGENTCALL_OPEN_REGISTRATION", value_parser = BoolishValueParser::new())]
     open_registration: bool,
+    /// Delete calls and audit events after this many days [default: 400]
+    #[arg(long, value_name = "N", env = "AGENTCALL_RETENTION_DAYS")]
+    retention_days: Option<u32>,
+    /// Also serve /metrics, /health and /ready here, over plain HTTP and with no key
+    #[arg(long, value_name = "ADDR", env = "AGENTCALL_METRICS_LISTEN")]
+    metrics_listen: Option<SocketAddr>,
+    /// How to write the log to stderr [default: text]
+    #[arg(long, value_name = "FORMAT", env = "AGENTCALL_LOG_FORMAT")]
+    log_format: Option<LogFormat>,
+    /// The least that is logged [default: info; for up, warn]
+    #[arg(long, value_name = "LEVEL", env = "AGENTCALL_LOG_LEVEL")]
+    log_level: Option<LogLevel>,
+    /// When stopped, fail /ready but serve on for this long, so that a balancer notices [default: 0]
+    #[arg(long, value_name = "N", env = "AGENTCALL_UNREADY_SECONDS")]
+    unready_seconds: Option<u32>,
+    /// Then wait this long for the calls under way [default: 25]
+    #[arg(long, value_name = "N", env = "AGENTCALL_DRAIN_SECONDS")]
+    drain_seconds: Option<u32>,
     /// Turn off the relay's own rate limits, for benchmarks
     #[arg(long, env = "AGENTCALL_NO_RATE_LIMITS", value_parser = BoolishValueParser::new())]
     no_rate_limits: bool,
@@ -81,7 +114,7 @@ pub(super) struct Flags {
 
 impl Relay {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
-        let config = self.flags.config(&cx.home)?;
+        let config = self.flags.config(&cx.home, Level::INFO)?;
         match self.command {
             None => serve(config, cx).await,
             Some(Command::Backup { dir }) => {
@@ -97,37 +130,66 @@ impl Relay {
 }
 
 async fn serve(config: Config, cx: &Cx) -> Result<()> {
-    output::log_to_stderr(tracing::Level::INFO);
     let interrupted = signals::on_interrupt()?;
     let relay = agentcall_relay::start(config, cx.home.clock.clone()).await?;
     tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
     interrupted.cancelled().await;
-    Ok(())
+    relay.stop().await
 }
 
 impl Flags {
-    pub(super) fn config(self, home: &Home) -> Result<Config> {
+    /// Also starts the log, at `usual_level` unless another is given.
+    pub(super) fn config(self, home: &Home, usual_level: Level) -> Result<Config> {
         let file = self.config.as_deref().map(Self::read).transpose()?.unwrap_or_default();
+        output::log_as(
+            self.log_format.or(file.log_format).unwrap_or_default(),
+            self.log_level.or(file.log_level).map_or(usual_level, Level::from),
+        );
+        let retention_days =
+            self.retention_days.or(file.retention_days).unwrap_or(DEFAULT_RETENTION_DAYS);
+        ensure!(
+            retention_days >= LEAST_RETENTION_DAYS,
+            Usage(format!(
+                "--retention-days must be {LEAST_RETENTION_DAYS} or more, since jobs and reviews need their calls for days"
+            ))
+        );
+        let seconds =
+            |given: Option<u32>, usual| Duration::from_secs(given.unwrap_or(usual).into());
+        let acme = acme(
+            self.acme.or(file.acme),
+            self.acme_directory.or(file.acme_directory),
+            self.acme_contact.or(file.acme_contact),
+        )?;
+        let usual_address = match acme {
+            Some(_) => (Ipv4Addr::UNSPECIFIED, 443),
+            None => (Ipv4Addr::LOCALHOST, DEFAULT_PORT),
+        };
         let either = |flag: Vec<IpNet>, file| if flag.is_empty() { file } else { flag };
         let proxies = either(self.behind_proxy, file.behind_proxy);
         let security = match (
             self.tls_cert.or(file.tls_cert),
             self.tls_key.or(file.tls_key),
+            acme,
             proxies.is_empty(),
         ) {
-            (None, None, true) => Security::Automatic,
-            (None, None, false) => Security::BehindProxy(proxies),
-            (Some(chain), Some(key), true) => Security::Certificate { chain, key },
+            (None, None, None, true) => Security::Automatic,
+            (None, None, None, false) => Security::BehindProxy(proxies),
+            (None, None, Some(acme), true) => Security::Acme(acme),
+            (Some(chain), Some(key), None, true) => Security::Certificate { chain, key },
             _ => bail!(Usage(
-                "give --tls-cert with --tls-key, or --behind-proxy, or none of them".to_owned()
+                "give --tls-cert with --tls-key, or --acme, or --behind-proxy, or none of them"
+                    .to_owned()
             )),
         };
         Ok(Config {
             security,
-            listen: self
-                .listen
-                .or(file.listen)
-                .unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
+            listen: self.listen.or(file.listen).unwrap_or(usual_address.into()),
+            metrics_listen: self.metrics_listen.or(file.metrics_listen),
+            retention_days,
+            patience: Patience {
+                unready: seconds(self.unready_seconds.or(file.unready_seconds), 0),
+                drain: seconds(self.drain_seconds.or(file.drain_seconds), DEFAULT_DRAIN_SECONDS),
+            },
             data: self.data.or(file.data).unwrap_or_else(|| default_data(home)),
             public_url: self.public_url.or(file.public_url),
             admin_key: admin_key_from_env(),
@@ -153,6 +215,31 @@ impl Flags {
             *named = path.with_file_name("").join(&named);
         }
         Ok(file)
+    }
+}
+
+fn acme(
+    domain: Option<String>,
+    directory: Option<Url>,
+    contact: Option<String>,
+) -> Result<Option<Acme>> {
+    let usage = |why: &str| Usage(why.to_owned());
+    let Some(domain) = domain else {
+        ensure!(
+            directory.is_none() && contact.is_none(),
+            usage("name the certificate's domain with --acme")
+        );
+        return Ok(None);
+    };
+    ensure!(
+        directory.as_ref().is_none_or(|url| url.scheme() == "https"),
+        usage("--acme-directory must start with https://")
+    );
+    match Host::parse(&domain) {
+        Ok(Host::Domain(domain)) if !domain.contains('*') => {
+            Ok(Some(Acme { domain, directory, contact }))
+        }
+        _ => bail!(usage("--acme takes one domain name, such as relay.example.com")),
     }
 }
 

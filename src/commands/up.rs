@@ -34,11 +34,10 @@ pub struct Up {
 
 impl Up {
     pub(super) async fn run(self, cx: &Cx) -> Result<()> {
-        output::log_to_stderr(tracing::Level::WARN);
+        let mut config = self.relay.config(&cx.home, tracing::Level::WARN)?;
         let interrupted = signals::on_interrupt()?;
         let agent = self.agent.choose()?;
         let mut dir = self.dir.as_deref().map(setup::folder).transpose()?;
-        let mut config = self.relay.config(&cx.home)?;
         // Only this machine can reach such a relay, so it gains nothing by reaching this machine.
         if config.listen.ip().is_loopback()
             && config.public_url.as_ref().is_none_or(RelayUrl::is_loopback)
@@ -64,7 +63,8 @@ impl Up {
                 demonstrate(&line, interrupted.clone()).await;
             }
         };
-        tokio::join!(listen(line.clone(), online, interrupted.clone()), first_call).0
+        tokio::join!(listen(line.clone(), online, interrupted.clone()), first_call).0?;
+        relay.stop().await
     }
 }
 

@@ -19,6 +19,8 @@ use crate::proxy::target::{Target, respond};
 /// `hidden` and to another org's agent. `$SEND` is an A2A message and `$URL` an agent with a card.
 const ROUTES: &str = r#"
 200  200  200  200  200  200  | GET /health
+200  200  200  200  200  200  | GET /ready
+401  403  403  403  403  403  | GET /metrics
 200k 200k 200k 200k 200k 200k | GET /openapi.json
 200  200  200  200  200  200  | POST /verify {"agent_id":"open"}
 404  404  404  200+ 200+ 200+ | POST /verify {"agent_id":"hidden"}

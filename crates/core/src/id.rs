@@ -75,6 +75,11 @@ impl TransactionId {
     pub fn new(now: Timestamp, random: [u8; 16]) -> Self {
         Self(timed(now, random))
     }
+
+    /// The lowest id that can be made at `time`.
+    pub fn first_at(time: Timestamp) -> Self {
+        Self::new(Timestamp(time.0.clamp(0, (1 << (8 * TIME_BYTES)) - 1)), [0; 16])
+    }
 }
 
 /// A call as its callee knows it. Callers choose call ids, so one is unique only with its caller.

@@ -68,6 +68,16 @@ impl Closing {
     }
 }
 
+/// A row that a [`Closing`] has ended.
+#[derive(Clone, Debug)]
+pub struct Ended {
+    pub at: Timestamp,
+    pub caller: Option<AgentId>,
+    pub callee: AgentId,
+    pub protocol: Protocol,
+    pub end: End,
+}
+
 /// A row as the API shows it. What tells of the call's end is null until it has one.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Transaction {

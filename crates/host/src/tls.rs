@@ -13,6 +13,8 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use sha2::{Digest, Sha256};
 
+pub const HTTP: &[u8] = b"http/1.1";
+
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
@@ -24,16 +26,23 @@ pub fn pin_of(certificate: &CertificateDer<'_>) -> Result<Hash, Error> {
     ))
 }
 
+/// The ALPN name by which a client asks for the certificate that it has pinned. It is never chosen.
+pub fn pin_protocol(pin: Hash) -> Vec<u8> {
+    format!("agentcall-pin/{pin}").into_bytes()
+}
+
 /// Accepts a server only if it proves that it holds the key of `pin`.
 pub fn pinned(pin: Hash) -> Result<ClientConfig, Error> {
     let provider = provider();
     let verifier = Pinned { pin, algorithms: provider.signature_verification_algorithms };
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(builder
+    let mut config = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth())
+        .with_no_client_auth();
+    config.alpn_protocols = vec![HTTP.to_vec(), pin_protocol(pin)];
+    Ok(config)
 }
 
 #[derive(Debug)]

@@ -49,18 +49,20 @@ pub async fn back_up(config: &Config, target: &Path) -> Result<()> {
 }
 
 async fn fill(draft: &Path, source: &Path) -> Result<()> {
+    let (from, to) = (DataFolder::at(source)?, DataFolder::at(draft)?);
     // The journals go first: a row leaves its journal only once the database has it, so each is in
     // one or the other. A relay that starts on the copy takes in the batches that it lacks.
-    for (from, to) in
-        DataFolder::at(source)?.journals().iter().zip(DataFolder::at(draft)?.journals())
-    {
-        copy_if_there(from, &to)?;
+    for (journal, copy) in from.journals().iter().zip(to.journals()) {
+        copy_if_there(journal, &copy)?;
     }
     let database = files::open(&draft.join(DATABASE))?;
     agentcall_store::snapshot(&source.join(DATABASE), &draft.join(DATABASE))
         .await
         .context("could not copy the database; is the backup's disk full?")?;
     database.sync_all()?;
+    for name in files::list(&from.acme())? {
+        copy_if_there(&from.acme().join(&name), &to.acme().join(&name))?;
+    }
     KEYS.iter().try_for_each(|name| copy_if_there(&source.join(name), &draft.join(name)))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use agentcall_core::agent::{Agent, Line};
 use agentcall_core::audit::{self, Action};
 use agentcall_core::id::CallKey;
+use agentcall_core::ledger::Ended;
 use agentcall_core::name::{Address, Org};
 use agentcall_core::org::OrgRecord;
 use agentcall_core::time::Timestamp;
@@ -17,6 +18,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Change {
     pub(crate) tx: Tx,
     pub(crate) now: Timestamp,
+    /// The ledger's rows that it ends, for the metrics.
+    pub(crate) ended: Vec<Ended>,
     relay: Relay,
     news: Vec<News>,
 }
@@ -44,7 +47,13 @@ pub(crate) enum News {
 impl Relay {
     pub(crate) async fn change(&self) -> Result<Change> {
         let tx = self.store.begin().await?;
-        Ok(Change { tx, now: self.clock.now(), relay: self.clone(), news: Vec::new() })
+        Ok(Change {
+            tx,
+            now: self.clock.now(),
+            ended: Vec::new(),
+            relay: self.clone(),
+            news: Vec::new(),
+        })
     }
 
     fn take_in(&self, news: News) {
@@ -107,9 +116,10 @@ impl Change {
     /// Runs in a task of its own: a client that hangs up must not leave a key that is revoked on
     /// disk working in memory.
     pub(crate) async fn commit(self) -> Result<()> {
-        let Self { tx, relay, news, .. } = self;
+        let Self { tx, ended, relay, news, .. } = self;
         let commit = tokio::spawn(async move {
             tx.commit().await?;
+            relay.ledger.calls().count(ended.iter().map(|row| (row.protocol, row.end)));
             news.into_iter().for_each(|news| relay.take_in(news));
             Ok(())
         });

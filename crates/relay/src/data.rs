@@ -89,6 +89,10 @@ impl DataFolder {
         Ok((certificate_file, key_file))
     }
 
+    pub(crate) fn acme(&self) -> PathBuf {
+        self.0.join("acme")
+    }
+
     pub(crate) fn journals(&self) -> [PathBuf; 2] {
         ["ledger-0.jsonl", "ledger-1.jsonl"].map(|name| self.0.join(name))
     }

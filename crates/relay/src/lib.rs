@@ -9,15 +9,19 @@ mod change;
 mod connection;
 mod data;
 mod directory;
+mod drain;
 mod error;
 mod gathered;
 mod http;
 mod ledger;
 mod limits;
+mod metrics;
 mod ops;
 mod outbound;
 mod proxy;
+mod retention;
 mod server;
+mod tls;
 mod transport;
 mod vault;
 
@@ -36,15 +40,20 @@ use agentcall_store::Store;
 use anyhow::Context;
 pub use backup::back_up;
 pub use data::{DataFolder, Operator};
+pub use drain::Patience;
 pub use ipnet::IpNet;
+pub use retention::LEAST_RETENTION_DAYS;
+pub use tls::Acme;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 pub use transport::Security;
 
 use crate::calls::Switchboard;
 use crate::directory::Directory;
+use crate::drain::Drain;
 use crate::ledger::Ledger;
 use crate::limits::Limits;
+use crate::metrics::Metrics;
 use crate::ops::{PublishedKeys, Warnings};
 use crate::outbound::Outbound;
 use crate::proxy::Sessions;
@@ -63,13 +72,19 @@ pub struct Config {
     /// Private ranges in which the agents of an org may have their endpoints.
     pub allow_targets: Vec<IpNet>,
     pub openness: Openness,
+    /// Where monitors are served without a key.
+    pub metrics_listen: Option<SocketAddr>,
+    pub retention_days: u32,
+    pub patience: Patience,
 }
 
-/// A relay that serves until this is dropped.
+/// A relay that serves until this is stopped or dropped.
 pub struct Running {
     pub id: RelayId,
     pub public_url: RelayUrl,
     pub operator: Operator,
+    relay: Relay,
+    patience: Patience,
     _tasks: JoinSet<()>,
     _lock: agentcall_host::files::Lock,
 }
@@ -95,6 +110,8 @@ struct Shared {
     sessions: Sessions,
     vault: Vault,
     warnings: Warnings,
+    drain: Drain,
+    metrics: Metrics,
 }
 
 impl Deref for Relay {
@@ -112,8 +129,8 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     let listener = TcpListener::bind(config.listen).await.with_context(|| {
         format!("could not listen on {}; choose another address with --listen", config.listen)
     })?;
-    let Transport { public_url, local_url, entry } =
-        Transport::new(config.security, listener.local_addr()?, config.public_url, &data)?;
+    let Transport { public_url, local_url, entry, renewal } =
+        Transport::new(config.security, listener.local_addr()?, config.public_url, &data, &clock)?;
     let operator = data.record_operator(local_url, config.admin_key)?;
 
     let store =
@@ -143,11 +160,29 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         sessions: Sessions::default(),
         vault: Vault::new(data.vault_key()?),
         warnings: Warnings::default(),
+        drain: Drain::default(),
+        metrics: Metrics::default(),
     }));
     relay.resettle_visibility().await?;
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
     tasks.spawn(relay.clone().sweep_registry_forever());
-    tasks.spawn(server::serve(listener, entry, move || http::router(relay.clone()))?);
-    Ok(Running { id, public_url, operator, _tasks: tasks, _lock: lock })
+    tasks.spawn(relay.clone().retain_forever(config.retention_days));
+    tasks.extend(renewal);
+    if let Some(address) = config.metrics_listen {
+        tasks.spawn(http::serve_monitors(relay.clone(), address).await?);
+    }
+    let served = relay.clone();
+    tasks.spawn(server::serve(listener, entry, relay.drain.clone(), move || {
+        http::router(served.clone())
+    })?);
+    Ok(Running {
+        id,
+        public_url,
+        operator,
+        relay,
+        patience: config.patience,
+        _tasks: tasks,
+        _lock: lock,
+    })
 }

@@ -8,6 +8,7 @@ use agentcall_core::agent::AgentId;
 use agentcall_core::failure::Failure;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use prometheus_client::metrics::counter::Counter;
 
 pub(crate) struct Limits {
     pub(crate) enabled: bool,
@@ -40,6 +41,18 @@ impl Limits {
         }
     }
 
+    /// How many requests each limit has refused.
+    pub(crate) fn refusals(&self) -> [(&'static str, u64); 6] {
+        [
+            ("failed_logins", self.failed_logins.refused.get()),
+            ("enrolments", self.enrolments.refused.get()),
+            ("strangers", self.strangers.refused.get()),
+            ("imports", self.imports.refused.get()),
+            ("sockets", self.sockets.refused.get()),
+            ("requests", self.requests.refused.get()),
+        ]
+    }
+
     pub(crate) fn forget_idle(&self) {
         let Self { enabled: _, failed_logins, enrolments, strangers, imports, sockets, requests } =
             self;
@@ -55,17 +68,19 @@ impl Limits {
 pub(crate) struct Limit<K: Clone + Eq + Hash> {
     limiter: Option<DefaultKeyedRateLimiter<K>>,
     why: &'static str,
+    refused: Counter,
 }
 
 impl<K: Clone + Eq + Hash> Limit<K> {
     fn per_minute(enabled: bool, count: u32, why: &'static str) -> Self {
         let quota = NonZeroU32::new(count).filter(|_| enabled).map(Quota::per_minute);
-        Self { limiter: quota.map(RateLimiter::keyed), why }
+        Self { limiter: quota.map(RateLimiter::keyed), why, refused: Counter::default() }
     }
 
     pub(crate) fn take(&self, key: &K) -> Result<(), Failure> {
         let Some(limiter) = &self.limiter else { return Ok(()) };
         limiter.check_key(key).map_err(|until| {
+            self.refused.inc();
             Failure::rate_limited(self.why, until.wait_time_from(limiter.clock().now()))
         })
     }

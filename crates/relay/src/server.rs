@@ -6,6 +6,7 @@
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::num::NonZeroUsize;
+use std::pin::Pin;
 use std::thread;
 use std::time::Duration;
 
@@ -17,14 +18,19 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use ipnet::IpNet;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use crate::connection::Connection;
+use crate::drain::Drain;
 use crate::transport::Entry;
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const TOO_SLOW: &[u8] =
+    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+/// A client that has just connected has this long to begin its request when the relay stops.
+const LAST_CALL: Duration = Duration::from_millis(100);
 
 type Accepted = (TcpStream, SocketAddr);
 
@@ -32,54 +38,73 @@ type Accepted = (TcpStream, SocketAddr);
 pub(crate) fn serve<F: Fn() -> Router>(
     listener: TcpListener,
     entry: Entry,
+    drain: Drain,
     router: F,
 ) -> io::Result<impl Future<Output = ()> + use<F>> {
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let workers = (0..cores)
-        .map(|_| spawn_worker(entry.clone(), router()))
+        .map(|_| spawn_worker(entry.clone(), drain.clone(), router()))
         .collect::<io::Result<Vec<_>>>()?;
     Ok(async move {
-        for worker in workers.iter().cycle() {
-            match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer)))
-            {
-                Ok(accepted) => drop(worker.send(accepted)),
-                Err(error) => {
-                    // Usually a lack of descriptors, which an immediate retry would meet again.
-                    tracing::warn!(%error, "could not accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
+        tokio::select! {
+            () = accept(listener, &workers) => {}
+            () = drain.closed() => {}
         }
+        // The threads still have listeners' sockets, and requests to finish.
+        std::future::pending().await
     })
 }
 
-fn spawn_worker(entry: Entry, router: Router) -> io::Result<mpsc::UnboundedSender<Accepted>> {
+async fn accept(listener: TcpListener, workers: &[mpsc::UnboundedSender<Accepted>]) {
+    for worker in workers.iter().cycle() {
+        match listener.accept().await.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
+            Ok(accepted) => drop(worker.send(accepted)),
+            Err(error) => {
+                // Usually a lack of descriptors, which an immediate retry would meet again.
+                tracing::warn!(%error, "could not accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+fn spawn_worker(
+    entry: Entry,
+    drain: Drain,
+    router: Router,
+) -> io::Result<mpsc::UnboundedSender<Accepted>> {
     let (sender, mut connections) = mpsc::unbounded_channel();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     thread::Builder::new().name("relay".to_owned()).spawn(move || {
         runtime.block_on(async {
             while let Some(accepted) = connections.recv().await {
-                tokio::spawn(admit(accepted, entry.clone(), router.clone()));
+                let served = admit(accepted, entry.clone(), router.clone(), drain.clone());
+                tokio::spawn(drain.wait_for(served));
             }
         });
     })?;
     Ok(sender)
 }
 
-async fn admit((stream, peer): Accepted, entry: Entry, router: Router) -> anyhow::Result<()> {
+async fn admit(
+    (stream, peer): Accepted,
+    entry: Entry,
+    router: Router,
+    drain: Drain,
+) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
     let connection = Connection::new(tokio::net::TcpStream::from_std(stream)?);
     if let Some(tls) = &entry.tls {
         // Boxed, so that a plain connection does not pay for the room that TLS takes.
         return Box::pin(async {
             let secured = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(connection)).await??;
-            serve_connection(Box::new(secured), peer, &entry.proxies, router).await
+            serve_connection(Box::new(secured), peer, &entry.proxies, router, &drain).await
         })
         .await;
     }
     // Anyone else would be sending a key across a network in the clear.
     if peer.ip().to_canonical().is_loopback() || forwarded::is_proxy(&entry.proxies, peer.ip()) {
-        serve_connection(connection, peer, &entry.proxies, router).await?;
+        serve_connection(connection, peer, &entry.proxies, router, &drain).await?;
     }
     Ok(())
 }
@@ -89,6 +114,7 @@ async fn serve_connection(
     peer: SocketAddr,
     proxies: &[IpNet],
     router: Router,
+    drain: &Drain,
 ) -> anyhow::Result<()> {
     let io = TokioIo::new(io);
     let router = TowerToHyperService::new(router);
@@ -102,5 +128,54 @@ async fn serve_connection(
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    Ok(http.serve_connection(io, service).with_upgrades().await?)
+    let mut connection = http.serve_connection(io, service).with_upgrades();
+    let closing = async {
+        drain.closed().await;
+        tokio::time::sleep(LAST_CALL).await;
+    };
+    let served = tokio::select! {
+        biased;
+        served = &mut connection => Some(served),
+        () = closing => None,
+    };
+    let served = match served {
+        Some(served) => served,
+        None => {
+            Pin::new(&mut connection).graceful_shutdown();
+            (&mut connection).await
+        }
+    };
+    // An idle connection is told nothing, which its client could take for its next answer.
+    if served.as_ref().is_err_and(hyper::Error::is_timeout)
+        && let Some(parts) = connection.into_parts().filter(|parts| !parts.read_buf.is_empty())
+    {
+        let mut io = parts.io.into_inner();
+        io.write_all(TOO_SLOW).await?;
+        io.shutdown().await?;
+    }
+    Ok(served?)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, duplex};
+
+    use super::*;
+
+    async fn answer_to(sent: &str) -> String {
+        let (socket, mut client) = duplex(1 << 10);
+        client.write_all(sent.as_bytes()).await.unwrap();
+        let peer = ([127, 0, 0, 1], 1).into();
+        serve_connection(socket, peer, &[], Router::new(), &Drain::default()).await.unwrap_err();
+        let mut answer = String::new();
+        client.read_to_string(&mut answer).await.unwrap();
+        answer
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_headers_get_a_408_and_an_idle_connection_nothing() {
+        assert!(answer_to("GET / HTTP/1.1\r\nHost: a").await.starts_with("HTTP/1.1 408 "));
+        assert_eq!(answer_to("").await, "");
+        assert!(!answer_to("GET / HTTP/1.1\r\nHost: a\r\n\r\n").await.contains("408"));
+    }
 }

@@ -5,22 +5,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use agentcall_core::wire::RelayUrl;
-use agentcall_host::tls::{pin_of, provider};
+use agentcall_host::Clock;
 use anyhow::{Context, Result, ensure};
+use futures_util::future::BoxFuture;
 use ipnet::IpNet;
 use nix::net::if_::InterfaceFlags;
-use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use crate::DataFolder;
+use crate::tls::{self, Acme, Issued, PemFiles};
 
 pub enum Security {
     /// Plain HTTP on loopback. Anywhere else, a certificate of the relay's own that its invites pin.
     Automatic,
     /// PEM files, from an authority that clients trust.
-    Certificate { chain: PathBuf, key: PathBuf },
+    Certificate {
+        chain: PathBuf,
+        key: PathBuf,
+    },
+    Acme(Acme),
     /// Plain HTTP, from these proxies and no one else.
     BehindProxy(Vec<IpNet>),
 }
@@ -30,6 +33,8 @@ pub(crate) struct Transport {
     /// How commands on the relay's own machine reach it.
     pub(crate) local_url: RelayUrl,
     pub(crate) entry: Entry,
+    /// The task that keeps its certificate current.
+    pub(crate) renewal: Option<BoxFuture<'static, ()>>,
 }
 
 /// What each connection goes through.
@@ -45,6 +50,7 @@ impl Transport {
         bound: SocketAddr,
         public_url: Option<RelayUrl>,
         data: &DataFolder,
+        clock: &Clock,
     ) -> Result<Self> {
         let local = SocketAddr::new(
             match bound.ip() {
@@ -69,17 +75,23 @@ impl Transport {
                     public_url: public_url.unwrap_or_else(|| local_url.clone()),
                     local_url,
                     entry: Entry::default(),
+                    renewal: None,
                 })
             }
-            Security::Automatic => {
-                let url = https_url(public_url)?;
-                let (chain, key) = data.own_certificate(url.host(), local.ip())?;
-                let mut transport = Self::with_tls(url, local, chain, key)?;
-                transport.public_url = transport.public_url.pinned(transport.local_url.pin());
-                Ok(transport)
-            }
+            Security::Automatic => Self::with_tls(https_url(public_url)?, local, data, None),
             Security::Certificate { chain, key } => {
-                Self::with_tls(https_url(public_url)?, local, chain, key)
+                let issued = PemFiles { chain, key }.watched(clock.clone())?;
+                Self::with_tls(https_url(public_url)?, local, data, Some(issued))
+            }
+            Security::Acme(acme) => {
+                let domain = &acme.domain;
+                let own = format!("https://{domain}:{}", bound.port());
+                let url = https_url(Some(public_url.map_or_else(|| own.parse(), Ok)?))?;
+                ensure!(
+                    url.host() == domain,
+                    "the certificate will be for {domain}, so --public-url must name that host"
+                );
+                Self::with_tls(url, local, data, Some(acme.order(data.acme())?))
             }
             Security::BehindProxy(proxies) => {
                 let public_url = public_url
@@ -91,39 +103,27 @@ impl Transport {
                     public_url,
                     local_url,
                     entry: Entry { tls: None, proxies: proxies.into() },
+                    renewal: None,
                 })
             }
         }
     }
 
+    /// With no `issued` certificate, everyone pins the relay's own.
     fn with_tls(
         public_url: RelayUrl,
         local: SocketAddr,
-        chain_file: PathBuf,
-        key_file: PathBuf,
+        data: &DataFolder,
+        issued: Option<Issued>,
     ) -> Result<Self> {
-        let unusable = |path: &PathBuf, what| {
-            format!("could not read {what} from {}; give a PEM file", path.display())
-        };
-        let chain: Vec<_> = CertificateDer::pem_file_iter(&chain_file)
-            .and_then(Iterator::collect)
-            .with_context(|| unusable(&chain_file, "certificates"))?;
-        let pin = pin_of(chain.first().with_context(|| unusable(&chain_file, "a certificate"))?)?;
-        let key = PrivateKeyDer::from_pem_file(&key_file)
-            .with_context(|| unusable(&key_file, "a private key"))?;
-        let config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .with_context(|| {
-                format!("{} is not the key of {}", key_file.display(), chain_file.display())
-            })?;
-        // By its key, since the certificate need not name this machine's own address.
-        let local_url = format!("https://{local}").parse::<RelayUrl>()?.pinned(Some(pin));
+        let (chain, key) = data.own_certificate(public_url.host(), local.ip())?;
+        let (acceptor, pin) = tls::acceptor(&PemFiles { chain, key }, issued.as_ref())?;
         Ok(Self {
-            public_url,
-            local_url,
-            entry: Entry { tls: Some(Arc::new(config).into()), proxies: Arc::default() },
+            public_url: if issued.is_some() { public_url } else { public_url.pinned(Some(pin)) },
+            // By its own key, since an issued certificate need not name this machine's address.
+            local_url: format!("https://{local}").parse::<RelayUrl>()?.pinned(Some(pin)),
+            entry: Entry { tls: Some(acceptor), proxies: Arc::default() },
+            renewal: issued.map(|issued| issued.renewal),
         })
     }
 }

@@ -1,4 +1,4 @@
-use agentcall_core::audit::Event;
+use agentcall_core::audit::{Event, Query};
 use agentcall_core::name::Org;
 use sqlx::any::AnyRow;
 
@@ -6,11 +6,26 @@ use crate::row::Columns;
 use crate::{Connection, Db, Result, Tx};
 
 impl<C: Connection> Db<C> {
-    /// Oldest first.
-    pub async fn audit_of(&mut self, org: &Org) -> Result<Vec<Event>> {
-        let query =
-            sqlx::query("SELECT * FROM audit WHERE org = $1 ORDER BY seq").bind(org.as_str());
-        query.fetch_all(&mut *self.0).await?.iter().map(event).collect()
+    /// Oldest first, each with its number.
+    pub async fn audit_of(
+        &mut self,
+        org: &Org,
+        part: &Query,
+        limit: u16,
+    ) -> Result<Vec<(i64, Event)>> {
+        let sql = "SELECT * FROM audit WHERE org = $1 AND seq > $2 AND at >= $3 AND at < $4
+                   AND $5 IN ('', actor) AND $6 IN ('', event) ORDER BY seq LIMIT $7";
+        let (after, before) = part.span();
+        let query = sqlx::query(sql)
+            .bind(org.as_str())
+            .bind(part.past_event.unwrap_or(0))
+            .bind(after.0)
+            .bind(before.0)
+            .bind(part.actor.clone().unwrap_or_default())
+            .bind(part.event.map(|event| event.to_string()).unwrap_or_default())
+            .bind(i64::from(limit));
+        let rows = query.fetch_all(&mut *self.0).await?;
+        rows.iter().map(|row| Ok((row.number("seq")?, event(row)?))).collect()
     }
 }
 

@@ -15,18 +15,21 @@ mod ledger;
 mod observed;
 mod orgs;
 mod postgres;
+mod retention;
 mod reviews;
 mod row;
 mod schema;
 mod sessions;
 mod snapshot;
 mod sqlite;
+mod status;
 
 use std::ops::{Deref, DerefMut};
 
 pub use cluster::Place;
 pub use jobs::StoredJob;
 pub use ledger::Party;
+pub use retention::Totals;
 pub use snapshot::snapshot;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Transaction};

@@ -82,6 +82,11 @@ pub fn is_protocol(name: &HeaderName) -> bool {
         || name.starts_with("mcp-param-")
 }
 
+/// Whether a header is of W3C Trace Context. The relay adds no span, so it passes them on as they are.
+pub fn is_trace(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "traceparent" | "tracestate")
+}
+
 /// Whether a header of a target's answer goes back to the caller.
 pub fn may_return(name: &HeaderName) -> bool {
     matches!(

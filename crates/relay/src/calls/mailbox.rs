@@ -147,7 +147,7 @@ impl Change {
             let id = stored.call.transaction(&stored.callee);
             let response_bytes = outcome.as_ref().map_or(0, |part| part.ciphertext.len());
             let closing = Closing::sealed(id, self.now, reason, response_bytes);
-            self.tx.close_transactions(&[closing]).await?;
+            self.ended.extend(self.tx.close_transactions(&[closing]).await?);
         }
         if job.state == (State::Started { canceling: true }) {
             self.announce(News::Cancel {

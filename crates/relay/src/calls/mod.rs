@@ -49,7 +49,8 @@ impl Relay {
             jack.socket(&header.to)?;
         }
         if self.limits.enabled {
-            jack.allow(&caller.address, callee.card.calls_per_hour, self.clock.now())?;
+            jack.allow(&caller.address, callee.card.calls_per_hour, self.clock.now())
+                .inspect_err(|_| _ = self.metrics.calls_refused.inc())?;
         }
         if may_queue && (older_work_waits || !jack.is_online()) {
             return Ok(watch.starting_with(self.enqueue(caller, &request).await?));

@@ -14,6 +14,7 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::{BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
@@ -46,7 +47,9 @@ async fn listen(
         if let Ok(io) = upgrade.await {
             let socket = Socket::new(TokioIo::new(io), Role::Server, relay.clock.clone()).await;
             // A task of its own, so that the handshake's state is not held while the line idles.
-            tokio::spawn(relay.attend(caller, socket));
+            let listeners = relay.metrics.listeners.clone();
+            listeners.inc();
+            tokio::spawn(relay.attend(caller, socket).map(move |()| listeners.dec()));
         }
     });
     Ok(response)

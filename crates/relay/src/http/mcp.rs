@@ -8,7 +8,7 @@ use agentcall_core::failure::Failure;
 use agentcall_core::json;
 use agentcall_core::limits::MIB;
 use agentcall_core::proxy::REQUEST_BYTES;
-use agentcall_core::proxy::headers::MCP_SESSION;
+use agentcall_core::proxy::headers::{MCP_SESSION, is_trace};
 use agentcall_core::wire::RelayUrl;
 use agentcall_mcp::{Gateway, Reply, Server};
 use axum::Router;
@@ -109,6 +109,9 @@ impl Gateway for InProcess {
         *headers = tool.headers;
         for name in [header::AUTHORIZATION, ORG_KEY] {
             headers.extend(connection.headers.get(&name).map(|value| (name, value.clone())));
+        }
+        for (name, value) in connection.headers.iter().filter(|(name, _)| is_trace(name)) {
+            headers.append(name, value.clone());
         }
         let holder = self.relay.key_holder(connection);
         if let (Some(key), None) = (tool.session_key, holder.agent()) {

@@ -11,21 +11,21 @@ mod openapi;
 mod orgs;
 mod proxy;
 mod registry;
+mod status;
 
 use agentcall_core::failure::Failure;
 use agentcall_core::proxy::headers::TRANSACTION;
 use axum::Router;
-use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use extract::Json;
 pub(crate) use mcp::Sessions as McpSessions;
 use schemars::JsonSchema;
 use serde::Serialize;
+pub(crate) use status::serve_monitors;
 
 use crate::Relay;
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 pub(crate) fn router(relay: Relay) -> Router {
     let api = api(relay.clone());
@@ -34,7 +34,7 @@ pub(crate) fn router(relay: Relay) -> Router {
 
 fn api(relay: Relay) -> Router {
     Router::new()
-        .route("/health", get(health))
+        .merge(status::routes())
         .merge(orgs::routes())
         .merge(lines::routes())
         .merge(calls::routes())
@@ -48,17 +48,6 @@ fn api(relay: Relay) -> Router {
             detail: "this route takes another method".to_owned(),
         })
         .with_state(relay)
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Health {
-    status: &'static str,
-    db: &'static str,
-}
-
-async fn health(State(relay): State<Relay>) -> Result<Json<Health>> {
-    relay.store.read().await?;
-    Ok(Json(Health { status: "ok", db: "connected" }))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -15,9 +15,10 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use super::Detail;
 use super::extract::Json;
 use super::proxy::Paying;
-use super::{Detail, Health};
+use super::status::Health;
 use crate::{Relay, ops};
 
 pub(super) fn routes() -> Router<Relay> {
@@ -116,7 +117,12 @@ fn describe(api: &mut Api) {
     api.route("post /org/create-key", Admin, "Make an org key, and the org if it is new")
         .body::<NewOrgKey>()
         .answers::<IssuedOrgKey>(201, &[403, 409]);
-    api.route("get /health", Nothing, "Check that the relay is ready").answers::<Health>(200, &[]);
+    api.route("get /health", Nothing, "Check that the relay can read its database")
+        .answers::<Health>(200, &[503]);
+    api.route("get /ready", Nothing, "Check that this node should be sent calls")
+        .answers::<Health>(200, &[503]);
+    api.route("get /metrics", Admin, "Read this node's metrics, as OpenMetrics text")
+        .answers_text("application/openmetrics-text");
 }
 
 fn document(base: &str) -> Value {
@@ -207,6 +213,13 @@ impl Operation<'_> {
             self = self.also::<Detail>(&refusal.to_string(), reason(*refusal).unwrap_or_default());
         }
         self.also::<T>(&status.to_string(), reason(status).unwrap_or_default());
+    }
+
+    fn answers_text(self, media_type: &str) {
+        let content = json!({ media_type: { "schema": { "type": "string" } } });
+        let Operation { spec, schemas } = self;
+        Operation { spec, schemas }.answers::<String>(200, &[403]);
+        spec["responses"]["200"]["content"] = content;
     }
 
     fn also<T: JsonSchema>(mut self, status: &str, description: &str) -> Self {

@@ -1,5 +1,5 @@
 use agentcall_core::access::Principal;
-use agentcall_core::audit::Event;
+use agentcall_core::audit;
 use agentcall_core::id::InviteId;
 use agentcall_core::name::{Address, Handle, Org};
 use agentcall_core::wire::api::{Enrolment, InviteView, IssuedInvite, Member, NewInvite, NewOrg};
@@ -7,7 +7,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::{delete, get, post};
 
-use super::extract::{Client, Json, Path};
+use super::extract::{Client, Json, Path, Query};
 use crate::Relay;
 use crate::error::Result;
 
@@ -83,6 +83,7 @@ async fn audit_log(
     State(relay): State<Relay>,
     who: Principal,
     Path(org): Path<Org>,
-) -> Result<Json<Vec<Event>>> {
-    relay.audit_log(&who, &org).await.map(Json)
+    Query(query): Query<audit::Query>,
+) -> Result<Json<audit::Page>> {
+    relay.audit_log(&who, &org, query).await.map(Json)
 }

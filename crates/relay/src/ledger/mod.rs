@@ -9,10 +9,11 @@ mod observer;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use agentcall_core::agent::AgentId;
-use agentcall_core::ledger::{Closing, Row};
+use agentcall_core::ledger::{Closing, Ended, Row};
 use agentcall_core::observed::Observed;
 use agentcall_host::Clock;
 use agentcall_store::Store;
@@ -23,6 +24,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
+use crate::metrics::Calls;
 
 /// How long a batch gathers. With the time to commit it, well under the second that is promised.
 const GATHER: Duration = Duration::from_millis(200);
@@ -44,6 +46,9 @@ struct Shared {
     begun: Notify,
     /// Somebody is waiting for the batch that is gathering.
     wanted: Notify,
+    calls: Calls,
+    /// How many entries are on their way into the database.
+    writing: AtomicUsize,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +85,8 @@ impl Ledger {
             progress: watch::Sender::new(Progress { committed: 0, health: Health::Sound }),
             begun: Notify::new(),
             wanted: Notify::new(),
+            calls: Calls::default(),
+            writing: AtomicUsize::new(0),
         }));
         let shared = ledger.0.clone();
         let writer = async move {
@@ -132,6 +139,19 @@ impl Ledger {
         self.0.observer.touch([&callee]);
     }
 
+    pub(crate) fn calls(&self) -> &Calls {
+        &self.0.calls
+    }
+
+    pub(crate) fn is_up(&self) -> bool {
+        self.0.journal.backlog().is_some() && self.0.progress.borrow().health != Health::Failing
+    }
+
+    /// How many entries the database does not have yet.
+    pub(crate) fn backlog(&self) -> i64 {
+        (self.0.journal.backlog().unwrap_or(0) + self.0.writing.load(Relaxed)) as i64
+    }
+
     fn append(&self, entry: Entry) -> Result<()> {
         let (is_first, written) = self.0.journal.append(entry);
         if is_first {
@@ -150,6 +170,7 @@ impl Shared {
             self.begun.notified().await;
             _ = timeout(GATHER, self.wanted.notified()).await;
             let batch = self.journal.turn();
+            self.writing.store(batch.rows.len() + batch.closings.len(), Relaxed);
             while let Err(error) = self.write_watched(&batch).await {
                 if self.worsen(Health::Failing) {
                     tracing::error!(%error, "the ledger is failing, so nothing is forwarded");
@@ -187,13 +208,18 @@ impl Shared {
 
     async fn write(&self, batch: &Batch) -> anyhow::Result<()> {
         let closed = commit(&self.store, batch).await?;
-        self.observer.touch(batch.rows.iter().map(|row| &row.callee).chain(&closed));
-        Ok(self.journal.release(batch)?)
+        let callees = batch.rows.iter().map(|row| &row.callee);
+        self.observer.touch(callees.chain(closed.iter().map(|row| &row.callee)));
+        self.journal.release(batch)?;
+        let whole = batch.rows.iter().filter_map(|row| Some((row.protocol, row.end?)));
+        self.calls.count(whole.chain(closed.iter().map(|row| (row.protocol, row.end))));
+        self.writing.store(0, Relaxed);
+        Ok(())
     }
 }
 
-/// Returns the callees of the rows that it closed.
-async fn commit(store: &Store, batch: &Batch) -> agentcall_store::Result<Vec<AgentId>> {
+/// Returns the rows that it closed.
+async fn commit(store: &Store, batch: &Batch) -> agentcall_store::Result<Vec<Ended>> {
     let mut tx = store.begin_alongside().await?;
     // A batch goes in whole. Only its ended rows would count twice, and no other batch has them.
     if let Some(ended) = batch.rows.iter().find(|row| row.end.is_some())

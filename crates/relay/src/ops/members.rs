@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentcall_core::access::Principal;
 use agentcall_core::agent::{Agent, AgentId, Line, Profile, Role};
-use agentcall_core::audit::{Action, Event};
+use agentcall_core::audit::Action;
 use agentcall_core::card::Card;
 use agentcall_core::credential::KeyHash;
 use agentcall_core::invite::State;
@@ -109,11 +109,6 @@ impl Relay {
         change.save(Agent { key: None, removed_at: Some(change.now), ..agent }).await?;
         change.retire(principal.name(), address).await?;
         change.commit().await
-    }
-
-    pub(crate) async fn audit_log(&self, principal: &Principal, org: &Org) -> Result<Vec<Event>> {
-        require_admin(principal, org)?;
-        Ok(self.store.read().await?.audit_of(org).await?)
     }
 
     /// A client chooses its own key's hash, so it could name one that is already someone's.

@@ -1,6 +1,7 @@
 //! Operations on the directory. Each checks access and commits its own change, so that every front
 //! end shares both.
 
+mod audit;
 mod auth;
 mod browse;
 mod endpoints;

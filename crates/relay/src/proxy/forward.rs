@@ -32,14 +32,17 @@ impl Relay {
         }
         // What became of a payment is worth learning even if the payer hangs up.
         let relay = self.clone();
-        let paid = tokio::spawn(Box::pin(async move { relay.exchange(passage).await }));
-        paid.await.map_err(|_| Error::Unlogged)?
+        let paid = tokio::spawn(self.drain.wait_for(async move { relay.exchange(passage).await }));
+        paid.await.ok().flatten().ok_or(Error::Unlogged)?
     }
 
     /// Gives the request its headers. The caller's `own` go on only where they are named here.
     async fn address(&self, passage: &mut Passage, own: &HeaderMap) -> Result<()> {
         let Passage { stamp, caller, target, outgoing, named, call_ref, .. } = passage;
         let sent = &mut outgoing.headers;
+        for (name, value) in own.iter().filter(|(name, _)| headers::is_trace(name)) {
+            sent.append(name, value.clone());
+        }
         let protocol = own.iter().filter(|(name, _)| headers::is_protocol(name));
         let protocol = protocol.map(|(name, value)| (name.clone(), value.clone()));
         for (name, value) in protocol.chain(named.drain(..)) {

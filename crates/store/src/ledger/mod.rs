@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use agentcall_core::agent::AgentId;
 use agentcall_core::id::TransactionId;
-use agentcall_core::ledger::{Closing, Payment, Review, Row};
+use agentcall_core::ledger::{Closing, Ended, Payment, Review, Row};
 use agentcall_core::name::Org;
 use agentcall_core::observed::Tally;
 pub use read::Party;
@@ -29,7 +29,7 @@ const CLOSE: Bulk = Bulk {
                 duration_ms = CASE WHEN ended_at > at THEN ended_at - at ELSE 0 END,
                 review = CASE WHEN review = 'barred' THEN reviewable ELSE review END
             FROM closing WHERE id = row_id AND outcome IS NULL
-            RETURNING at, caller, callee, outcome, status_code, response_bytes, duration_ms",
+            RETURNING at, caller, callee, protocol, outcome, status_code, response_bytes, duration_ms",
 };
 const SAVE_PAYMENTS: Bulk = Bulk {
     before: "INSERT INTO payments (id, payee_org, call_ref, outcome, record)",
@@ -50,8 +50,8 @@ impl Tx {
         self.add_to_totals(tally).await
     }
 
-    /// Returns the callees of the rows that were still open.
-    pub async fn close_transactions(&mut self, closings: &[Closing]) -> Result<Vec<AgentId>> {
+    /// Returns the rows that were still open.
+    pub async fn close_transactions(&mut self, closings: &[Closing]) -> Result<Vec<Ended>> {
         let first: BTreeMap<_, _> = closings.iter().rev().map(|first| (first.id, first)).collect();
         let first = Vec::from_iter(first.into_values());
         let closed = self.bulk(&CLOSE, &first, |query, closing| bind_closing(query, closing));
@@ -59,15 +59,16 @@ impl Tx {
         for row in closed.await? {
             if let Some(end) = read::end(&row)? {
                 let (caller, callee) = read::parties(&row)?;
-                ended.push((callee, caller, row.time("at")?, end));
+                let (at, protocol) = (row.time("at")?, row.parsed("protocol")?);
+                ended.push(Ended { at, caller, callee, protocol, end });
             }
         }
         let mut tally = Tally::default();
-        for (callee, caller, at, end) in &ended {
+        for Ended { callee, caller, at, end, .. } in &ended {
             tally.add(callee, caller.as_ref(), *at, *end);
         }
         self.add_to_totals(tally).await?;
-        Ok(ended.into_iter().map(|(callee, ..)| callee).collect())
+        Ok(ended)
     }
 
     pub async fn save_payments(&mut self, payments: &[(&Row, &Payment)]) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Lookups in the ledger. Each follows an index, so none slows as the ledger grows.
 
 use agentcall_core::agent::AgentId;
+use agentcall_core::audit::Query;
 use agentcall_core::id::TransactionId;
 use agentcall_core::ledger::{End, Row};
+use agentcall_core::limits::CLOCK_SKEW;
 use agentcall_core::name::Org;
 use agentcall_core::time::Timestamp;
 use sqlx::Row as _;
@@ -25,6 +27,16 @@ macro_rules! select {
 macro_rules! page {
     ($column:literal) => {
         select!($column, " = $1 AND ledger.id < $2 ORDER BY ledger.id DESC LIMIT $3")
+    };
+}
+
+macro_rules! span {
+    ($whose:literal) => {
+        select!(
+            $whose,
+            " AND ledger.id > $2 AND ledger.id < $3 AND ledger.at >= $4 AND ledger.at < $5
+             ORDER BY ledger.id LIMIT $6"
+        )
     };
 }
 
@@ -65,6 +77,28 @@ impl<C: Connection> Db<C> {
             rows.extend(self.rows(side).await?);
         }
         rows.sort_by_key(|row| std::cmp::Reverse(row.id));
+        rows.dedup_by_key(|row| row.id);
+        rows.truncate(limit.into());
+        Ok(rows)
+    }
+
+    /// The calls that the org's agents made or received, oldest first.
+    pub async fn audited_calls(&mut self, org: &Org, part: &Query, limit: u16) -> Result<Vec<Row>> {
+        let (after, before) = part.span();
+        // A sealed call's id has the time on its caller's clock.
+        let past = part.past_call.unwrap_or(TransactionId::first_at(after - CLOCK_SKEW));
+        let end = TransactionId::first_at(before + CLOCK_SKEW);
+        let within = |query: Statement| {
+            let query = query.bind(org.as_str()).bind(past.0.to_vec()).bind(end.0.to_vec());
+            query.bind(after.0).bind(before.0).bind(i64::from(limit))
+        };
+        if let Some(actor) = part.actor.as_deref().filter(|actor| !actor.is_empty()) {
+            let query = within(span!("$1 IN (caller_org, callee_org) AND caller = $7"));
+            return self.rows(query.bind(actor)).await;
+        }
+        let mut rows = self.rows(within(span!("caller_org = $1"))).await?;
+        rows.extend(self.rows(within(span!("callee_org = $1"))).await?);
+        rows.sort_by_key(|row| row.id);
         rows.dedup_by_key(|row| row.id);
         rows.truncate(limit.into());
         Ok(rows)
