@@ -4,7 +4,7 @@ use agentcall_client::{Api, Remote};
 use agentcall_core::http_signature::Keypair;
 use agentcall_core::wire::RelayUrl;
 use agentcall_host::files;
-use agentcall_mcp::Server;
+use agentcall_mcp::{Server, Tasks};
 use anyhow::{Context, Result};
 use clap::Args;
 use rmcp::ServiceExt;
@@ -43,7 +43,7 @@ impl Mcp {
             org_key: secret_from_env("AIDRESS_API_KEY"),
             clock: cx.home.clock.clone(),
         };
-        match Server::new(gateway).serve(rmcp::transport::stdio()).await {
+        match Server::new(gateway, Tasks::default()).serve(rmcp::transport::stdio()).await {
             // A client may ask what the server is, and leave.
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
             running => _ = running?.waiting().await?,

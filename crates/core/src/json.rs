@@ -8,6 +8,7 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// In a path, stands for each item of an array.
@@ -104,6 +105,18 @@ pub fn count_values(json: &[u8]) -> usize {
         !in_text && matches!(byte, b',' | b'[' | b'{')
     };
     json.iter().filter(opens_value).count()
+}
+
+/// Whether it holds a whole number past 64 bits, whose last digits parsing has lost.
+pub fn has_rounded_number(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(63))
+        }
+        Value::Array(items) => items.iter().any(has_rounded_number),
+        Value::Object(fields) => fields.values().any(has_rounded_number),
+        _ => false,
+    }
 }
 
 pub fn is_json(text: &str) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use agentcall_core::a2a;
 use agentcall_core::endpoint::{HttpMethod, Protocol};
 use agentcall_core::id::ContextId;
+use agentcall_core::json::has_rounded_number;
 use agentcall_core::message::Question;
 use agentcall_core::name::{Address, TaskId};
 use http::HeaderValue;
@@ -13,7 +14,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::result::has_rounded_number;
 use crate::{Action, Request};
 
 #[derive(Deserialize, JsonSchema)]

@@ -178,7 +178,13 @@ impl Tool {
             Self::GetJob => schema::<AwaitedJob>(),
             Self::CancelJob => schema::<Job>(),
             Self::ListRegistry => schema::<Page>(),
-            Self::VerifyAgent | Self::GetAgent | Self::RotateAgentKey => schema::<NamedAgent>(),
+            Self::VerifyAgent | Self::RotateAgentKey => schema::<NamedAgent>(),
+            Self::GetAgent => {
+                let mut schema = schema::<NamedAgent>();
+                // A gateway in front can then tell whose profile is read without parsing the body.
+                schema["properties"]["agent_id"]["x-mcp-header"] = "Agent-Id".into();
+                schema
+            }
             Self::CallAgent => schema::<Call>(),
             Self::ReviewTransaction => schema::<NewReview>(),
             Self::ImportAgent => schema::<Import>(),

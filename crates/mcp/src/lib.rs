@@ -6,9 +6,13 @@
 
 mod call;
 mod catalog;
+mod notices;
+mod profiles;
 mod result;
 mod sealed;
 mod server;
+mod tasks;
+mod tools;
 mod x402;
 
 use agentcall_core::credential::Secret;
@@ -18,6 +22,7 @@ use http::{HeaderMap, Method};
 pub use sealed::{Action, Sealed};
 use serde_json::{Value, json};
 pub use server::Server;
+pub use tasks::Tasks;
 
 pub trait Gateway: Send + Sync + 'static {
     /// `connection` is the HTTP request that the tool call came in, if it came in one. An error
@@ -62,6 +67,14 @@ impl Request {
         Self { target: target.into(), ..Self::default() }
     }
 
+    fn registry(limit: usize, offset: usize) -> Self {
+        Self::get(format!("/registry?limit={limit}&offset={offset}"))
+    }
+
+    fn profile(agent_id: &str) -> Self {
+        Self::get(format!("/agent/{}", escaped(agent_id)))
+    }
+
     fn post(route: &str, body: &impl serde::Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("JSON always encodes").into();
         let json = (http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
@@ -72,4 +85,8 @@ impl Request {
             ..Self::get(route)
         }
     }
+}
+
+fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{share, team};
-use crate::harness::mcp::Session;
+use crate::harness::mcp::{Session, takes_tasks, with_meta};
 use crate::harness::{ECHO, GATED, Tap, eventually, holds};
 
 fn to(callee: &str, payload: impl Into<Value>) -> Value {
@@ -60,6 +60,22 @@ fn a_call_reports_progress_and_a_cancel_ends_its_agent() {
         &json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}),
     );
     eventually("the agent ends", || team.ken.history() == ["canceled"]);
+}
+
+#[test]
+fn a_call_that_is_a_task_shows_its_state_and_a_cancel_ends_its_agent() {
+    let team = team(GATED);
+    let (mut mcp, _listener) = (Session::stdio(&team.ann), team.ken.listen());
+    let mut ask = |method, params| mcp.request(method, with_meta(params, takes_tasks()));
+    let call = json!({"name": "call_agent", "arguments": to("@acme/ken", "wait")});
+    let task = json!({"taskId": ask("tools/call", call)["taskId"]});
+
+    eventually("the agent starts", || {
+        ask("tasks/get", task.clone())["statusMessage"] == "@acme/ken is answering"
+    });
+    ask("tasks/cancel", task.clone());
+    eventually("the task ends", || ask("tasks/get", task.clone())["status"] == "cancelled");
+    assert_eq!(team.ken.history(), ["canceled"]);
 }
 
 #[test]

@@ -37,6 +37,30 @@ pub fn initialize() -> Value {
     json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
 }
 
+/// The capabilities of a client with the tasks extension.
+pub fn takes_tasks() -> Value {
+    json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } })
+}
+
+/// As the revision without sessions has them.
+pub fn with_meta(mut params: Value, capabilities: Value) -> Value {
+    params["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": capabilities,
+    });
+    params
+}
+
+/// The answer to a request in that revision, about a tool or a task.
+pub fn stateless(client: &Client, method: &str, params: Value, capabilities: Value) -> Value {
+    let name = params["name"].as_str().or(params["taskId"].as_str()).unwrap();
+    let client = accepting(client).with_header("mcp-protocol-version", "2026-07-28");
+    let client = client.with_header("mcp-method", method).with_header("mcp-name", name);
+    let params = with_meta(params, capabilities);
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    answer_in(&client.post(ROUTE, request).text)
+}
+
 impl Session {
     pub fn http(client: &Client) -> Self {
         let opened = accepting(client).post(ROUTE, initialize());

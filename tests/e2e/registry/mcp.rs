@@ -1,9 +1,14 @@
+use std::io::{BufRead, BufReader};
+
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::credentials::{PUBLIC_KEY, keypair};
 use super::{Market, ids};
-use crate::harness::mcp::{ROUTE, Session, accepting, answer_in, initialize};
-use crate::harness::{Client, text, write};
+use crate::harness::mcp::{
+    ROUTE, Session, Transport, accepting, answer_in, initialize, stateless, takes_tasks,
+};
+use crate::harness::{Client, eventually, text, write};
 
 fn hello(caller: &str, target: &str) -> Value {
     json!({ "agent_id": target, "caller_agent_id": caller, "payload": { "say": "hello" } })
@@ -85,16 +90,8 @@ fn a_key_stays_in_its_session_and_needs_one() {
     second.refused("call_agent", hello("buyer", "echo"), "agent's key");
 
     let stateless = |client: &Client, name: &str, arguments: Value| {
-        let meta = json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientCapabilities": {},
-        });
-        let params = json!({ "name": name, "arguments": arguments, "_meta": meta });
-        let client = accepting(client).with_header("mcp-protocol-version", "2026-07-28");
-        let client = client.with_header("mcp-method", "tools/call").with_header("mcp-name", name);
-        let request =
-            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
-        answer_in(&client.post(ROUTE, request).text)["result"]["structuredContent"].take()
+        let params = json!({ "name": name, "arguments": arguments });
+        stateless(client, "tools/call", params, json!({}))["result"]["structuredContent"].take()
     };
     assert!(
         stateless(&anyone, "set_agent_key", key)["detail"].as_str().unwrap().contains("no session")
@@ -139,16 +136,74 @@ fn on_stdio_a_key_comes_before_a_keypair_and_that_before_the_line() {
 }
 
 #[test]
-fn a_client_that_asks_for_prompts_and_resources_is_told_that_there_are_none() {
+fn a_profile_is_a_resource_whose_id_is_completed_from_what_the_client_may_see() {
+    let market = Market::new(&[]);
+    market.list("echo_hidden", json!({ "visibility": "org" }));
+    market.list("other", json!({}));
+    let mut mcp = Session::http(&market.buyer);
+    assert_eq!(mcp.request("prompts/list", json!({}))["prompts"], json!([]));
+    let templates = mcp.request("resources/templates/list", json!({}));
+    let template = templates["resourceTemplates"][0]["uriTemplate"].as_str().unwrap();
+    let argument = json!({ "name": "agent_id", "value": "EC" });
+    let typed = json!({ "ref": { "type": "ref/resource", "uri": template }, "argument": argument });
+    assert_eq!(
+        mcp.request("completion/complete", typed)["completion"],
+        json!({ "values": ["echo"], "hasMore": false })
+    );
+
+    let uri = |id| json!({ "uri": template.replace("{agent_id}", id) });
+    let read = mcp.request("resources/read", uri("ech%6F"));
+    let profile = answer_in(read["contents"][0]["text"].as_str().unwrap());
+    assert!(profile["agent_id"] == "echo" && profile["untrusted"].is_string());
+    let mut refusal = |id| {
+        let read =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": uri(id) });
+        let mut error = answer_in(&mcp.transport.send(&read))["error"].take();
+        assert_eq!(error["data"].take(), uri(id));
+        error
+    };
+    assert_eq!(refusal("echo_hidden"), refusal("absent"));
+}
+
+#[test]
+fn the_level_that_a_client_sets_decides_what_is_logged() {
     let market = Market::new(&[]);
     let mut mcp = Session::http(&market.buyer);
-    for (method, items) in [
-        ("prompts/list", "prompts"),
-        ("resources/list", "resources"),
-        ("resources/templates/list", "resourceTemplates"),
-    ] {
-        assert_eq!(mcp.request(method, json!({}))[items], json!([]), "{method}");
+    let Transport::Http(client) = &mcp.transport else { panic!("not on HTTP") };
+    let stream = BufReader::new(client.request(Method::GET, ROUTE).send().unwrap());
+    let [present, absent] = ["echo", "absent"].map(|id| json!({ "agent_id": id }));
+
+    mcp.refused("verify_agent", absent.clone(), "not found");
+    mcp.request("logging/setLevel", json!({ "level": "debug" }));
+    mcp.ok("verify_agent", present.clone());
+    mcp.request("logging/setLevel", json!({ "level": "warning" }));
+    mcp.ok("verify_agent", present);
+    mcp.refused("verify_agent", absent, "not found");
+
+    let notices = stream.lines().map(Result::unwrap).filter(|line| line.contains("level"));
+    let levels = notices.map(|notice| answer_in(&notice)["params"]["level"].take());
+    assert_eq!(Vec::from_iter(levels.take(3)), ["debug", "info", "error"]);
+}
+
+#[test]
+fn a_call_is_a_task_that_only_its_caller_can_fetch_until_too_many_are_unfetched() {
+    let market = Market::new(&[]);
+    let stranger = market.list("stranger", json!({}));
+    let ask = |client: &Client, method, params| stateless(client, method, params, takes_tasks());
+    let call = || {
+        let params = json!({ "name": "call_agent", "arguments": hello("buyer", "echo") });
+        ask(&market.buyer, "tools/call", params)["result"].take()
+    };
+    let first = json!({ "taskId": call()["taskId"] });
+    for method in ["tasks/get", "tasks/cancel"] {
+        assert_eq!(ask(&stranger, method, first.clone())["error"]["code"], -32602);
     }
-    let read = json!({ "jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": { "uri": "a:b" } });
-    assert_eq!(answer_in(&mcp.transport.send(&read))["error"]["data"]["uri"], "a:b");
+    (1..16).for_each(|_| assert_eq!(call()["resultType"], "task"));
+    assert_eq!(call()["structuredContent"]["status_code"], 200);
+
+    let fetch = || ask(&market.buyer, "tasks/get", first.clone())["result"].take();
+    eventually("the task completes", || fetch()["status"] == "completed");
+    assert_eq!(fetch()["result"]["structuredContent"]["body"]["got"], json!({ "say": "hello" }));
+    assert_eq!(call()["resultType"], "task");
+    assert_eq!(fetch(), Value::Null);
 }

@@ -10,7 +10,7 @@ use agentcall_core::limits::MIB;
 use agentcall_core::proxy::REQUEST_BYTES;
 use agentcall_core::proxy::headers::{MCP_SESSION, is_trace};
 use agentcall_core::wire::RelayUrl;
-use agentcall_mcp::{Gateway, Reply, Server};
+use agentcall_mcp::{Gateway, Reply, Server, Tasks};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Request};
@@ -36,19 +36,19 @@ const FOR_STRANGERS: (usize, usize) = (MIB, 1_000);
 const MOST_VALUES: usize = 100_000;
 
 /// Shared by every thread, since a client's next request may come on another connection.
-pub(crate) struct Sessions(Arc<LocalSessionManager>);
+pub(crate) struct Sessions(Arc<LocalSessionManager>, Tasks);
 
 impl Default for Sessions {
     fn default() -> Self {
         let mut manager = LocalSessionManager::default();
         manager.session_config.keep_alive = Some(SESSION_IDLES);
-        Self(Arc::new(manager))
+        Self(Arc::new(manager), Tasks::default())
     }
 }
 
 pub(super) fn routes(relay: Relay, api: Router) -> Router {
     let gateway = InProcess { relay: relay.clone(), api };
-    let server = move || Ok(Server::new(gateway.clone()));
+    let server = move || Ok(Server::new(gateway.clone(), gateway.relay.mcp_sessions.1.clone()));
     let sessions = relay.mcp_sessions.0.clone();
     let service = StreamableHttpService::new(server, sessions, config(&relay.public_url));
     let serve = async move |request: Request| -> Result<_> {
