@@ -10,7 +10,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use crate::harness::{ECHO, Relay, World, text, write};
 
 /// A relay for `relay.test`, a name that no resolver knows, with a certificate from a private CA.
-fn company_relay(world: &World) -> Relay {
+pub fn company_relay(world: &World) -> Relay {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "Company CA");
@@ -35,7 +35,7 @@ fn company_relay(world: &World) -> Relay {
 }
 
 /// Tunnels every CONNECT to the relay. Gives its URL, and the request lines that it has seen.
-fn connect_proxy(relay: &Relay) -> (String, Arc<Mutex<Vec<String>>>) {
+pub fn connect_proxy(relay: &Relay) -> (String, Arc<Mutex<Vec<String>>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, seen) =
         (format!("http://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Vec::new())));

@@ -10,7 +10,7 @@ use agentcall_core::proxy::headers::TRANSACTION;
 use agentcall_core::wire::{self, CallEvent, RelayUrl};
 use agentcall_host::socket::{Role, Socket};
 use agentcall_host::{Clock, tls};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header};
@@ -52,7 +52,10 @@ impl Api {
             // Loading the system's roots is slow, and plain HTTP has no use for them.
             _ if !url.is_https() => http.tls_certs_only([]),
             Some(pin) => http.tls_backend_preconfigured(tls::pinned(pin)?),
-            None => http.tls_certs_merge(added_roots()?),
+            None => {
+                let roots = tls::extra_roots()?.into_iter().map(|it| Certificate::from_der(&it));
+                http.tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?)
+            }
         };
         Ok(Self { http: http.build()?, url, key, line_file: None })
     }
@@ -245,15 +248,6 @@ impl Api {
         }
         dropped(error)
     }
-}
-
-/// A company's own authority, which macOS would not otherwise be told of.
-fn added_roots() -> Result<Vec<Certificate>> {
-    let Some(file) = std::env::var_os("SSL_CERT_FILE") else { return Ok(Vec::new()) };
-    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&file)?)?);
-    read().with_context(|| {
-        format!("SSL_CERT_FILE names {}, which is not a readable PEM file", file.display())
-    })
 }
 
 /// The stream that answers a call.

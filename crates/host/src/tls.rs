@@ -1,22 +1,41 @@
-//! Trusting a relay by its key, where no authority vouches for it.
+//! Whom TLS trusts: the authorities that this machine names, or a relay by its key alone.
 
 use std::sync::Arc;
 
 use agentcall_core::signing::{Fixed, Hash};
+use anyhow::Context;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature,
     verify_tls13_signature,
 };
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 
 pub const HTTP: &[u8] = b"http/1.1";
 
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
+}
+
+/// What a platform's verifier must be given, so that `SSL_CERT_FILE` adds to the system's roots.
+/// On macOS it ignores that file, and on Linux it reads nothing else.
+pub fn extra_roots() -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let roots = CertificateDer::pem_file_iter(&file).and_then(Iterator::collect);
+    let mut roots: Vec<_> = roots.with_context(|| {
+        format!("SSL_CERT_FILE names {}, which is not a readable PEM file", file.display())
+    })?;
+    let systems = openssl_probe::candidate_cert_dirs()
+        .flat_map(|dir| rustls_native_certs::load_certs_from_paths(None, Some(dir)).certs);
+    // One that can't be parsed would fail them all.
+    roots.extend(systems.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()));
+    Ok(roots)
 }
 
 /// The SHA-256 of a certificate's public key, which outlasts a change of its names.

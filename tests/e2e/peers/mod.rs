@@ -9,6 +9,7 @@ mod full_disk;
 mod lan;
 mod native;
 mod office;
+mod roots;
 mod standby;
 mod system_folders;
 mod targets;
