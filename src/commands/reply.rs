@@ -60,7 +60,7 @@ impl Screen {
     /// A failure to print shows again when the result is printed.
     pub(super) fn update(&mut self, progress: Progress) {
         match (progress, &self.pieces) {
-            (Progress::Running, _) => self.say(format!("{} is answering", self.callee)),
+            (Progress::Running(_), _) => self.say(format!("{} is answering", self.callee)),
             (Progress::Reconnecting, _) => self.say(format!("Reconnecting to {}", self.callee)),
             (Progress::Piece(_), Pieces::Hidden) => {}
             (Progress::Piece(text), Pieces::AsJson) => {

@@ -1,9 +1,11 @@
 //! A2A clients making sealed calls through `bridge`.
 
+use std::io::{BufRead, BufReader};
+
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::harness::{ECHO, Process, Team, eventually};
+use crate::harness::{ECHO, GATED, Process, Team, eventually};
 
 pub struct Bridge {
     pub url: String,
@@ -28,6 +30,16 @@ impl Bridge {
 
     fn rpc(&self, method: &str, params: Value) -> Value {
         self.post(method, params).bearer_auth(&self.token).send().unwrap().json().unwrap()
+    }
+
+    /// The result in each event, as it comes.
+    fn stream(&self, method: &str, params: Value) -> impl Iterator<Item = Value> + use<> {
+        let response = self.post(method, params).bearer_auth(&self.token).send().unwrap();
+        assert_eq!(response.headers()["content-type"], "text/event-stream");
+        BufReader::new(response).lines().filter_map(|line| {
+            let event = serde_json::from_str::<Value>(line.unwrap().strip_prefix("data: ")?);
+            Some(event.unwrap()["result"].take())
+        })
     }
 }
 
@@ -100,4 +112,54 @@ fn a_queued_call_is_a_task_that_can_be_canceled_or_followed_up() {
     );
     let next = bridge.rpc("message/send", saying("more", &kept["contextId"]));
     assert_eq!(next["result"]["parts"][0]["text"], "turn 2 for @acme/ann: more");
+}
+
+#[test]
+fn a_stream_has_the_first_words_before_the_agent_ends_and_can_be_followed_up() {
+    let team = Team::new(&format!("printf 'Let me see. '; {GATED}"));
+    let _listener = team.ken.listen();
+    let bridge = Bridge::of(&team);
+    let mut events = bridge.stream("SendStreamingMessage", saying("wait", &Value::Null));
+    let task = events.next().unwrap()["task"].take();
+    assert_eq!(task["status"]["state"], "TASK_STATE_WORKING");
+    let first = events.next().unwrap();
+    assert_eq!(team.ken.history(), ["running"]);
+    team.release();
+
+    let mut rest: Vec<_> = [first].into_iter().chain(events).collect();
+    assert_eq!(rest.pop().unwrap()["statusUpdate"]["status"]["state"], "TASK_STATE_COMPLETED");
+    let mut reply = String::new();
+    for (index, piece) in rest.iter().map(|event| &event["artifactUpdate"]).enumerate() {
+        assert!(piece["append"] == (index > 0) && piece["lastChunk"] == (index + 1 == rest.len()));
+        reply += piece["artifact"]["parts"][0]["text"].as_str().unwrap();
+    }
+    assert_eq!(reply, "Let me see. turn 1: wait");
+    let next = bridge.rpc("message/send", saying("more", &task["contextId"]));
+    assert_eq!(next["result"]["parts"][0]["text"], "Let me see. turn 2: more");
+}
+
+#[test]
+fn a_stream_ends_in_the_state_of_its_call() {
+    let team = crate::jobs::mailbox_team(&format!("({GATED}) | grep -v fail"));
+    let bridge = Bridge::of(&team);
+    let stream = |text| bridge.stream("message/stream", saying(text, &Value::Null));
+    let ending = |events: &mut dyn Iterator<Item = Value>| {
+        let mut last = events.last().unwrap();
+        assert!(last["kind"] == "status-update" && last["final"] == true, "{last}");
+        last["status"]["state"].take()
+    };
+
+    let mut queued = stream("hi");
+    let task = queued.next().unwrap();
+    assert_eq!(task["status"]["state"], "submitted");
+    let mut watching = bridge.stream("tasks/resubscribe", json!({"id": task["id"]}));
+    let _listener = team.ken.listen();
+    assert_eq!([ending(&mut queued), ending(&mut watching)], ["completed", "completed"]);
+    assert_eq!(ending(&mut stream("fail")), "failed");
+    let mut waiting = stream("wait");
+    bridge.rpc("tasks/cancel", json!({"id": waiting.next().unwrap()["id"]}));
+    assert_eq!(ending(&mut waiting), "canceled");
+
+    assert_eq!(bridge.rpc("message/stream", saying("hi", &json!("mine")))["error"]["code"], -32602);
+    assert_eq!(bridge.rpc("message/stream", saying(" ", &Value::Null))["error"]["code"], -32602);
 }

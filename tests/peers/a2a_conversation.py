@@ -1,6 +1,6 @@
-"""Sends each argument after the URL as one turn, with the official A2A client.
+"""Sends each argument after the URL and the mode as one turn, with the official A2A client.
 
-The bearer token is on stdin.
+The mode is `stream` or `send`. The bearer token is on stdin.
 """
 
 import asyncio
@@ -12,9 +12,9 @@ from a2a.client import ClientConfig, create_client
 from a2a.types import Message, Part, Role, SendMessageRequest
 
 
-async def main(url: str, turns: list[str], token: str) -> None:
+async def main(url: str, streaming: bool, turns: list[str], token: str) -> None:
     async with httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
-        client = await create_client(url, ClientConfig(httpx_client=http))
+        client = await create_client(url, ClientConfig(httpx_client=http, streaming=streaming))
         context = ""
         for text in turns:
             message = Message(
@@ -24,8 +24,10 @@ async def main(url: str, turns: list[str], token: str) -> None:
                 parts=[Part(text=text)],
             )
             async for response in client.send_message(SendMessageRequest(message=message)):
-                context = response.message.context_id
-                print(response.message.parts[0].text)
+                context = getattr(response, response.WhichOneof("payload")).context_id
+                reply = response.artifact_update.artifact if streaming else response.message
+                print(*(part.text for part in reply.parts), end="")
+            print()
 
 
-asyncio.run(main(sys.argv[1], sys.argv[2:], sys.stdin.read()))
+asyncio.run(main(sys.argv[1], sys.argv[2] == "stream", sys.argv[3:], sys.stdin.read()))

@@ -3,7 +3,9 @@
 //! It keeps nothing: a context's id is the conversation's, and a task's id is the job's.
 
 mod methods;
+mod rpc;
 mod spelling;
+mod streaming;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -39,10 +41,8 @@ impl Bridge {
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
         let bridge = Arc::new(self);
         let card = async |State(bridge): State<Arc<Self>>| Json(spelling::card(&bridge));
-        let rpc =
-            async |State(bridge): State<Arc<Self>>, body: String| Json(bridge.answer(&body).await);
         let router = Router::new()
-            .route("/", post(rpc))
+            .route("/", post(rpc::answer))
             .route("/.well-known/agent-card.json", get(card))
             .layer(DefaultBodyLimit::max(BODY_BYTES))
             .layer(middleware::from_fn_with_state(bridge.clone(), guard))

@@ -13,11 +13,12 @@ use agentcall_core::message::{Attachment, Outcome, Question};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::rpc::{Events, Fault};
+use crate::streaming::Stream;
 use crate::{Bridge, spelling};
 
-const PARSE_ERROR: i32 = -32700;
 const NO_METHOD: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 const INTERNAL: i32 = -32603;
@@ -25,14 +26,12 @@ const NO_TASK: i32 = -32001;
 const NOT_CANCELABLE: i32 = -32002;
 const UNSUPPORTED: i32 = -32004;
 
-struct Fault(i32, String);
-
 /// The few fields that are read beside the parts.
 #[derive(Deserialize)]
-struct Envelope {
+pub(crate) struct Envelope {
     #[serde(default)]
-    id: Value,
-    method: String,
+    pub(crate) id: Value,
+    pub(crate) method: String,
     #[serde(default)]
     params: Params,
 }
@@ -50,26 +49,11 @@ struct Message {
 }
 
 impl Bridge {
-    pub(crate) async fn answer(&self, body: &str) -> Value {
-        let (id, result) = match serde_json::from_str::<Envelope>(body) {
-            Ok(envelope) => (envelope.id.clone(), self.perform(envelope, body).await),
-            Err(cause) => (
-                Value::Null,
-                Err(Fault(PARSE_ERROR, format!("that is not an A2A request: {cause}"))),
-            ),
-        };
-        match result {
-            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            Err(Fault(code, message)) => {
-                json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
-            }
-        }
-    }
-
-    async fn perform(
+    pub(crate) async fn perform(
         &self,
         Envelope { method: name, params, .. }: Envelope,
         body: &str,
+        events: &Events,
     ) -> Result<Value, Fault> {
         let method = Method::named(&name)
             .ok_or(Fault(NO_METHOD, "the bridge has no such method".to_owned()))?;
@@ -83,24 +67,37 @@ impl Bridge {
                 .ok_or(Fault(NO_TASK, "there is no such task".to_owned()))
         };
         match method {
-            Method::Send => {
+            Method::Send | Method::Stream => {
                 let request = Request::parse(serde_json::from_str(body).map_err(invalid)?)
                     .map_err(invalid)?;
                 let mut question = question(&request.parts)?;
                 question.task = Some(self.task.id.clone());
-                if let Some(context) = params
-                    .message
-                    .and_then(|message| message.context_id)
-                    .filter(|id| !id.is_empty())
-                {
-                    question.context = Some(self.context(&context).await?);
+                let context =
+                    params.message.and_then(|it| it.context_id).filter(|id| !id.is_empty());
+                if let Some(context) = &context {
+                    question.context = Some(self.context(context).await?);
+                }
+                if method == Method::Stream {
+                    return Stream::new(self, events, version, context).call(&question).await;
                 }
                 self.send(&question, version).await
             }
-            Method::GetTask => {
+            Method::GetTask | Method::Subscribe => {
                 let (job, outcome) =
                     self.line.job(&self.callee, job()?, Duration::ZERO).await.map_err(no_task)?;
-                Ok(spelling::task(&job, outcome.as_ref(), version))
+                if method == Method::GetTask {
+                    return Ok(spelling::task(
+                        &job,
+                        &job.id.to_string(),
+                        outcome.as_ref(),
+                        version,
+                    ));
+                }
+                if job.reason().is_some() {
+                    let detail = format!("the task is already {}; get it instead", job.state());
+                    return Err(Fault(UNSUPPORTED, detail));
+                }
+                Stream::new(self, events, version, None).follow(&job).await
             }
             Method::CancelTask => {
                 let job = self.line.cancel_job(&self.callee, job()?).await.map_err(no_task)?;
@@ -110,9 +107,9 @@ impl Bridge {
                         format!("the task is already {}", job.state()),
                     ));
                 }
-                Ok(spelling::task(&job, None, version))
+                Ok(spelling::task(&job, &job.id.to_string(), None, version))
             }
-            Method::Stream | Method::Subscribe | Method::ListTasks => {
+            Method::ListTasks => {
                 Err(Fault(UNSUPPORTED, format!("the bridge does not take {name}")))
             }
         }
@@ -126,17 +123,16 @@ impl Bridge {
                 self.line.discard(called.id);
                 let context = reply.context_id.map_or(called.id.to_string(), |id| id.to_string());
                 let mut message = spelling::message(called.id, &context, &reply.text, version);
-                message["metadata"] =
-                    json!({"correlation_id": called.transaction, "truncated": reply.truncated});
+                message["metadata"] = spelling::receipt(called.transaction, reply);
                 ("message", message)
             }
             Finish::Queued { submitted_at, .. } => {
                 let job =
                     JobStatus { id: called.id, phase: Some(Phase::Submitted), at: *submitted_at };
-                ("task", spelling::task(&job, None, version))
+                ("task", spelling::task(&job, &job.id.to_string(), None, version))
             }
         };
-        Ok(if version == A2aVersion::V1_0 { json!({kind: result}) } else { result })
+        Ok(spelling::result(result, kind, version))
     }
 
     /// A job opens its conversation only when it runs, so its own id stands for that.
@@ -175,7 +171,12 @@ fn question(parts: &[Part<'_>]) -> Result<Question, Fault> {
             }
         }
     }
-    Ok(Question { message: texts.join("\n"), attachments, ..Question::default() })
+    let question = Question { message: texts.join("\n"), attachments, ..Question::default() };
+    if question.message.trim().is_empty() {
+        return Err(invalid("the message has no text or data; say what you want to ask"));
+    }
+    question.check().map_err(|failure| invalid(format!("{}: {failure}", failure.code)))?;
+    Ok(question)
 }
 
 fn invalid(cause: impl ToString) -> Fault {

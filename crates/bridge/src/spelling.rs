@@ -2,8 +2,8 @@
 
 use agentcall_client::JobStatus;
 use agentcall_core::endpoint::A2aVersion::{self, V0_3, V1_0};
-use agentcall_core::id::CallId;
-use agentcall_core::message::Outcome;
+use agentcall_core::id::{CallId, TransactionId};
+use agentcall_core::message::{Outcome, Reply};
 use serde_json::{Value, json};
 
 use crate::Bridge;
@@ -22,7 +22,7 @@ pub(crate) fn card(Bridge { callee, task, address, .. }: &Bridge) -> Value {
         "url": url,
         "preferredTransport": "JSONRPC",
         "protocolVersion": "0.3.0",
-        "capabilities": {"streaming": false, "pushNotifications": false},
+        "capabilities": {"streaming": true, "pushNotifications": false},
         "defaultInputModes": ["text/plain", "application/json", "application/octet-stream"],
         "defaultOutputModes": ["text/plain"],
         "skills": [{
@@ -41,16 +41,18 @@ pub(crate) fn message(call: CallId, context: &str, text: &str, version: A2aVersi
     tagged(message, "message", version)
 }
 
-pub(crate) fn task(job: &JobStatus, outcome: Option<&Outcome>, version: A2aVersion) -> Value {
-    let (mut task, context) = (job.task(), job.id.to_string());
+pub(crate) fn task(
+    job: &JobStatus,
+    context: &str,
+    outcome: Option<&Outcome>,
+    version: A2aVersion,
+) -> Value {
+    let mut task = job.task();
     match outcome {
-        Some(Outcome::Reply(reply)) => {
-            task["artifacts"] =
-                json!([{"artifactId": "reply", "parts": [part(&reply.text, version)]}])
-        }
+        Some(Outcome::Reply(reply)) => task["artifacts"] = json!([artifact(&reply.text, version)]),
         Some(Outcome::Failure(failure)) => {
             task["status"]["message"] =
-                message(job.id, &context, &format!("{}: {failure}", failure.code), version);
+                message(job.id, context, &format!("{}: {failure}", failure.code), version);
         }
         None => {}
     }
@@ -59,6 +61,40 @@ pub(crate) fn task(job: &JobStatus, outcome: Option<&Outcome>, version: A2aVersi
         task["status"]["state"] = job.state().into();
     }
     tagged(task, "task", version)
+}
+
+pub(crate) fn piece(task: CallId, context: &str, text: &str, version: A2aVersion) -> Value {
+    let update = json!({"taskId": task, "contextId": context, "artifact": artifact(text, version)});
+    tagged(update, "artifact-update", version)
+}
+
+/// The status update that closes a stream.
+pub(crate) fn ending(
+    job: &JobStatus,
+    context: &str,
+    outcome: Option<&Outcome>,
+    version: A2aVersion,
+) -> Value {
+    let status = task(job, context, outcome, version)["status"].take();
+    let mut update = json!({"taskId": job.id, "contextId": context, "status": status});
+    if version == V0_3 {
+        update["final"] = true.into();
+    }
+    tagged(update, "status-update", version)
+}
+
+/// The metadata that goes with a reply.
+pub(crate) fn receipt(transaction: TransactionId, reply: &Reply) -> Value {
+    json!({"correlation_id": transaction, "truncated": reply.truncated})
+}
+
+/// Where a result may be one of several things, 1.0 puts it under its name.
+pub(crate) fn result(object: Value, name: &str, version: A2aVersion) -> Value {
+    if version == V1_0 { json!({name: object}) } else { object }
+}
+
+fn artifact(text: &str, version: A2aVersion) -> Value {
+    json!({"artifactId": "reply", "parts": [part(text, version)]})
 }
 
 fn part(text: &str, version: A2aVersion) -> Value {

@@ -36,7 +36,7 @@ pub struct Options {
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
-    Running,
+    Running(CallId),
     Reconnecting,
     /// The next piece of the reply. After a gap no more come; the final reply is always whole.
     Piece(String),
@@ -237,7 +237,7 @@ impl Call<'_> {
                         left_ms.map_or(LONGEST_TIMEOUT, |ms| Duration::from_millis(ms.into()));
                     self.deadline = self.deadline.min(line.now() + left + 2 * DEADLINE_MARGIN);
                     self.pursuit.heard_running();
-                    progress(Progress::Running);
+                    progress(Progress::Running(self.sent.id));
                 }
                 CallEvent::Piece(part) if part.index == self.next_piece => {
                     if let Ok(text) = self.sent.binding.open_piece(&part) {

@@ -29,6 +29,11 @@ impl CallError {
         Self { in_doubt: true, ..Self::local(Code::ConnectionFailed, detail) }
     }
 
+    /// Whether the call is known to be over. After any other error its agent may still answer.
+    pub fn is_final(&self) -> bool {
+        self.origin == Origin::Callee || self.failure.code == Code::Canceled
+    }
+
     pub fn code_of(error: &anyhow::Error) -> Option<Code> {
         error.downcast_ref::<Self>().map(|error| error.failure.code)
     }

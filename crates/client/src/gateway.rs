@@ -64,7 +64,7 @@ impl Remote {
                 let mut written = 0;
                 let tell = |step| {
                     _ = progress.send(match step {
-                        Progress::Running => format!("{callee} is answering"),
+                        Progress::Running(_) => format!("{callee} is answering"),
                         Progress::Reconnecting => format!("Reconnecting to {callee}"),
                         // Not the words themselves, which a notice could not mark as untrusted.
                         Progress::Piece(text) => {
