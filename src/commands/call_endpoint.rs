@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use agentcall_client::CallError;
-use agentcall_client::endpoint::{Answer, Endpoint, Part};
+use agentcall_client::endpoint::{Answer, Endpoint, Part, Undelivered};
 use agentcall_core::agent::AgentId;
 use agentcall_core::endpoint::Protocol;
-use agentcall_core::failure::Code;
+use agentcall_core::failure::{Code, Failure, Origin};
 use agentcall_core::id::TransactionId;
 use agentcall_core::proxy::reading::Reading;
 use agentcall_core::terminal::cell;
@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use super::Cx;
 use super::call::{self, Call};
 use crate::output::{self, Usage};
+use crate::signals;
 
 pub(super) const PREFIX: &str = "agent:";
 const DETAIL_CHARS: usize = 2_000;
@@ -55,11 +56,23 @@ impl Call {
         let mut endpoint = line.endpoint(id).await?;
         endpoint.headers = headers;
         let timeout = self.timeout.map(|seconds| line.now() + Duration::from_secs(seconds.into()));
-        let (answer, reading) = tokio::select! {
-            answered = self.exchange(&endpoint) => answered?,
-            () = cx.home.clock.sleep_until(timeout.unwrap_or(Timestamp::MAX)) => bail!(
-                CallError::local(Code::Timeout, "no answer came within your --timeout; the agent may still act")
-            ),
+        // Only a session is worth delaying the exit for.
+        let has_session = endpoint.profile.message_protocol == Protocol::Mcp;
+        let interrupted = has_session.then(signals::on_interrupt).transpose()?.unwrap_or_default();
+        let hang_up = |code, why| {
+            Err(CallError::local(code, format!("{why}; the agent may still act")).into())
+        };
+        let answered = tokio::select! {
+            answered = self.exchange(&endpoint) => answered,
+            () = interrupted.cancelled() => hang_up(Code::Canceled, "you canceled the call"),
+            () = cx.home.clock.sleep_until(timeout.unwrap_or(Timestamp::MAX)) => {
+                hang_up(Code::Timeout, "no answer came within your --timeout")
+            }
+        };
+        endpoint.close().await;
+        let (answer, reading) = match answered {
+            Ok(answered) => answered,
+            Err(error) => return print_undelivered(cx, &error.downcast()?),
         };
         let exit = print(cx, &endpoint, &answer, &reading)?;
         if reading.thread.is_some() && (!self.resume || reading.state.is_some()) {
@@ -130,17 +143,21 @@ impl Call {
 fn print(cx: &Cx, endpoint: &Endpoint, answer: &Answer, reading: &Reading) -> Result<ExitCode> {
     let mut object = json!(answer);
     if !reading.failed && (200..300).contains(&answer.status_code) {
-        (object["type"], object["text"]) = ("call_reply".into(), json!(reading.text));
+        // What was read from the body would show a long number with the wrong digits.
+        let text = answer.exact_body.as_ref().map_or(&*reading.text, |body| body.get());
+        (object["type"], object["text"]) = ("call_reply".into(), text.into());
         if let Some(thread) = &reading.thread {
             object["context_id"] = json!(thread.context_id);
         }
-        cx.show(&object, |_| output::text(&reading.text))?;
+        let mut object: BTreeMap<String, Box<RawValue>> =
+            serde_json::from_str(&object.to_string())?;
+        object.extend(answer.exact_body.clone().map(|body| ("body".to_owned(), body)));
+        cx.show(&object, |_| output::text(text))?;
         return Ok(ExitCode::SUCCESS);
     }
     let (status, said) = (answer.status_code, reading.text.chars().take(DETAIL_CHARS));
     let detail = format!("{} failed, with HTTP {status}: {}", endpoint.id, String::from_iter(said));
-    output::note(format_args!("Call failed ({}): {}", Code::AgentError, cell(&detail)));
-    output::note(match (status, &endpoint.profile.signup_help) {
+    let action = match (status, &endpoint.profile.signup_help) {
         (401 | 403, Some(help)) => {
             format!("Send your credential with --header. It says: {}", cell(help))
         }
@@ -149,9 +166,29 @@ fn print(cx: &Cx, endpoint: &Endpoint, answer: &Answer, reading: &Reading) -> Re
             "It asks for payment; --json gives the terms, and `pay_via` for a wallet.".to_owned()
         }
         _ => "Check what you sent; --json gives its whole answer.".to_owned(),
-    });
-    (object["type"], object["origin"]) = ("call_error".into(), "callee".into());
-    (object["code"], object["detail"]) = (json!(Code::AgentError), detail.into());
+    };
+    print_failure(cx, &Failure::new(Code::AgentError, detail), Origin::Callee, &action, object)
+}
+
+fn print_undelivered(cx: &Cx, undelivered: &Undelivered) -> Result<ExitCode> {
+    let action = match undelivered.failure.code {
+        Code::ProtocolError => "Nothing was sent on. Correct it and call again; --json gives more.",
+        Code::AgentError | Code::Timeout => "Tell the agent's owner; it may have acted even so.",
+        code => code.class().first_action,
+    };
+    print_failure(cx, &undelivered.failure, Origin::Relay, action, json!(undelivered))
+}
+
+fn print_failure(
+    cx: &Cx,
+    Failure { code, detail, .. }: &Failure,
+    origin: Origin,
+    action: &str,
+    mut object: Value,
+) -> Result<ExitCode> {
+    output::note(format_args!("Call failed ({code}): {}\n{action}", cell(detail)));
+    (object["type"], object["origin"]) = ("call_error".into(), json!(origin));
+    (object["code"], object["detail"]) = (json!(code), json!(detail));
     cx.show(&object, |_| Ok(()))?;
     Ok(ExitCode::FAILURE)
 }

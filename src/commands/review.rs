@@ -2,7 +2,7 @@ use agentcall_client::Api;
 use agentcall_core::id::TransactionId;
 use agentcall_core::ledger::Transaction;
 use agentcall_core::registry::Due;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -10,7 +10,10 @@ use super::Cx;
 use crate::output;
 
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "\
+A call within your own org cannot be reviewed, and the relay flags whoever tries.
+
+Examples:
   agentcall review txn_AZ3kq0Yx8mN2vT5bR7cW1g --score 9
   agentcall review --due")]
 pub struct Review {
@@ -35,12 +38,6 @@ impl Review {
         let call: Transaction = api.get(&format!("/transactions/{id}")).await?;
         let receiver = call.receiver_agent_id;
         let before: Value = api.post("/verify", &json!({ "agent_id": receiver })).await?;
-        // The relay refuses this too, but it also flags whoever tries, which a slip does not deserve.
-        let own: Value = api.get("/v1/me").await?;
-        ensure!(
-            own["org_name"] != before["org_name"] || before["third_party"] == true,
-            "{receiver} is in your own org, and only another org's reviews count"
-        );
         let review = json!({ "transaction_id": id, "score": self.score, "success": !self.failed });
         let after: Value = api.post("/review", &review).await?;
         cx.show(&after, |_| {

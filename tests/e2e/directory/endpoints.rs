@@ -1,15 +1,20 @@
 //! Registering and calling endpoint agents from the terminal.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::team;
-use crate::harness::write;
-use crate::proxy::target::{Target, respond};
+use crate::harness::{eventually, holds, write};
+use crate::proxy::target::{Target, hang, respond};
 
 fn answering(card: Option<Value>, reply: fn(&Value) -> Value) -> Target {
     Target::with_card(card, move |seen, out| {
         if seen.header("x-key") != Some("sesame") {
             return respond(out, 401, &[], "who are you?");
+        }
+        if seen.line.starts_with("DELETE") {
+            return respond(out, 200, &[], "");
         }
         let mut answer = reply(&seen.json());
         (answer["jsonrpc"], answer["id"]) = ("2.0".into(), seen.json()["id"].take());
@@ -71,8 +76,12 @@ fn an_mcp_agent_is_described_from_its_tools_and_greeted_in_either_family() {
         let content = json!([{"type": "text", "text": params["arguments"].to_string()}]);
         match method {
             "initialize" => json!({"result": {"protocolVersion": "2025-06-18"}}),
+            "tools/list" if params["cursor"] == "2" => {
+                json!({"result": {"tools": [{"name": "halve", "description": "Halves integers"}]}})
+            }
             "tools/list" => {
-                json!({"result": {"tools": [{"name": "add", "description": "Sums integers"}]}})
+                let tools = json!([{"name": "add", "description": "Sums"}]);
+                json!({"result": {"tools": tools, "nextCursor": "2"}})
             }
             _ => json!({"result": {"content": content, "isError": params["name"] != "add"}}),
         }
@@ -90,10 +99,12 @@ fn an_mcp_agent_is_described_from_its_tools_and_greeted_in_either_family() {
         let agent = team.ann.ok(&["agent", "register", id, &url, "--header", "X-Key: sesame"]);
         assert!(team.ken.ok(&["find", "integers"]).contains(&format!("agentcall call {agent}")));
         let call = |args: &[&str]| team.ken.run(&[&["call", &agent], args].concat());
-        assert!(call(&[]).ok().starts_with("add: Sums integers\n"));
+        let listed = call(&[]).ok();
+        assert!(listed.starts_with("add: Sums\n") && listed.contains("\nhalve: "), "{listed}");
         assert_eq!(call(&["--tool", "add", "--data", r#"{"a": 1}"#]).ok(), r#"{"a":1}"#);
-        assert_eq!(target.last().header("mcp-session-id"), session);
-        assert_eq!(target.last().header("mcp-protocol-version"), Some(revision));
+        let last = target.seen().into_iter().rfind(|seen| seen.line == "POST /mcp").unwrap();
+        assert_eq!(last.header("mcp-session-id"), session);
+        assert_eq!(last.header("mcp-protocol-version"), Some(revision));
         call(&["--tool", "divide"]).failed("agent_error");
         call(&["hello"]).refused(2, "speaks MCP");
     }
@@ -135,4 +146,72 @@ fn a_plain_agent_is_registered_changed_called_and_withdrawn() {
 
     agent(&["withdraw", "sums"]).ok();
     call(&["--data", "{}"]).failed("unknown_handle");
+}
+
+#[test]
+fn an_mcp_session_is_ended_however_the_call_ends() {
+    let team = team("cat");
+    let target = Target::new(|seen, out| {
+        if seen.body.is_empty() {
+            return respond(out, 200, &[], "");
+        }
+        if seen.json()["params"]["name"] == "wait" {
+            return hang(out);
+        }
+        let result = json!({"protocolVersion": "2025-11-25", "tools": [], "content": []});
+        let answer = json!({"jsonrpc": "2.0", "id": seen.json()["id"], "result": result});
+        respond(out, 200, &[("mcp-session-id", "s1")], answer.to_string())
+    });
+    let ended = |key| {
+        let last = target.last();
+        assert_eq!(last.line, "DELETE /mcp");
+        assert_eq!([last.header("mcp-session-id"), last.header("x-key")], [Some("s1"), key]);
+    };
+    team.ann.ok(&["agent", "register", "tools", &format!("{}/mcp", target.url)]);
+    ended(None);
+    team.ken.ok(&["call", "agent:tools", "--tool", "add", "--header", "X-Key: sesame"]);
+    ended(Some("sesame"));
+
+    let waiting = || {
+        let call = team.ken.spawn(&["call", "agent:tools", "--tool", "wait", "--timeout", "100"]);
+        eventually("the tool is called", || holds(&target.last().body, "wait"));
+        call
+    };
+    waiting().interrupt().failed("canceled");
+    ended(None);
+    let call = waiting();
+    team.world.advance(Duration::from_secs(100));
+    call.finish().failed("timeout");
+    ended(None);
+}
+
+#[test]
+fn a_call_that_the_relay_does_not_deliver_still_prints_its_object() {
+    let (team, target) = (team("cat"), Target::new(|_, _| Err(std::io::ErrorKind::Other.into())));
+    let schema = r#"{"payload_schema": {"currency": "EUR"}}"#;
+    team.ann.ok(&["agent", "register", "pay", &target.url, "--protocol=raw", "--fields", schema]);
+    let object = |data, status: u16, code: &str| {
+        let output = team.ken.run(&["call", "agent:pay", "--json", "--data", data]);
+        let object: Value = serde_json::from_str(&output.stdout).unwrap();
+        assert_eq!(
+            [&object["type"], &object["origin"], &object["code"]],
+            ["call_error", "relay", code]
+        );
+        assert!(output.code == Some(1) && object["status_code"] == status, "{object}");
+        object
+    };
+    let clash = object(r#"{"currency": "USD"}"#, 409, "protocol_error");
+    assert_eq!(clash["body"]["suggested_payload"], json!({"currency": "EUR"}));
+    object("[]", 422, "protocol_error");
+    object("{}", 502, "agent_error");
+}
+
+#[test]
+fn a_long_number_in_an_answer_keeps_its_digits() {
+    let (team, target) = (team("cat"), Target::answering("[\n123456789012345678901234567890]"));
+    team.ann.ok(&["agent", "register", "count", &target.url, "--protocol", "raw"]);
+    let call =
+        |flags: &[&str]| team.ken.ok(&[&["call", "agent:count", "--data={}"], flags].concat());
+    assert_eq!(call(&[]), "[ 123456789012345678901234567890]");
+    assert!(call(&["--json"]).contains(r#""body":[ 123456789012345678901234567890]"#));
 }

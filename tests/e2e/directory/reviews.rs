@@ -45,9 +45,9 @@ fn a_line_earns_trust_from_sealed_calls_across_orgs() {
     assert_eq!(gus.json(&["review", &call_ken(&gus), "--score", "10"])["transaction_count"], 2);
     assert_eq!(ann.json(&["find", "ken"])[0]["trust_score"], 76);
 
-    ann.run(&["review", &call_ken(ann), "--score", "10"]).refused(1, "your own org");
+    ann.run(&["review", &call_ken(ann), "--score", "10"]).refused(1, "its own org");
     assert_eq!(ken.json(&["find", "ken"])[0]["flags"], json!([]));
-    assert_eq!(team.relay.admin().verify("@acme/ann").ok()["flags"], json!([]));
+    assert_eq!(team.relay.admin().verify("@acme/ann").ok()["flags"], json!(["collusion_attempt"]));
 }
 
 #[test]
