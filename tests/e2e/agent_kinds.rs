@@ -67,6 +67,51 @@ mod confined {
         assert_eq!(ken.json(&["history", "--flagged"])[0]["denied_tools"][0], "execute");
     }
 
+    /// Each turn costs a dollar, which a turn that is canceled reports only then.
+    const COSTLY: &str = r#"
+        say() { echo "{\"jsonrpc\":\"2.0\",$1}"; }
+        end() {
+            echo >> ~/turns
+            say '"method":"session/update","params":{"update":{"sessionUpdate":"usage_update","cost":{"currency":"USD","amount":'"$(wc -l < ~/turns)"'}}}'
+            say '"id":"session/prompt","result":{"stopReason":"'"$1"'"}'
+        }
+        while read -r line; do
+            id=$(printf %s "$line" | grep -o '"id":"[^"]*"')
+            case $line in
+            *'"initialize"'*) say "$id"',"result":{"protocolVersion":1}';;
+            *'"session/new"'*|*'"session/load"'*) say "$id"',"result":{"sessionId":"one"}';;
+            *'"session/cancel"'*) end cancelled;;
+            *LINGER*)
+                say '"id":7,"method":"session/request_permission","params":{"toolCall":{"kind":"execute"}}'
+                say '"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"Thinking hard. "}}}';;
+            *REFUSE*) end refusal;;
+            *'"session/prompt"'*) end end_turn;;
+            esac
+        done"#;
+
+    #[test]
+    fn a_turn_that_fails_or_is_canceled_counts_once_against_the_budget() {
+        let team = Team::on(World::new(), &[]);
+        let Team { ann, ken, .. } = &team;
+        install(&ken.home.join("bin/costly"), COSTLY);
+        ken.ok(&["setup", "--agent=acp", "--agent-command", "~/bin/costly", "--no-verify"]);
+        ken.ok(&["access", "--daily-usd", "3.5"]);
+        let _listener = ken.listen();
+
+        team.call(&["hello"]).ok();
+        team.call(&["--continue", "REFUSE"]).failed("agent_error");
+        let call = ann.spawn(&["call", "@acme/ken", "--continue", "--stream", "LINGER"]);
+        call.wait_for_stdout("Thinking");
+        assert!(call.interrupt().stdout.contains(r#""code":"canceled""#));
+        assert_eq!(ken.json(&["history", "--flagged"])[0]["denied_tools"][0], "execute");
+        team.call(&["--continue", "hello"]).ok();
+
+        let history = ken.json(&["history"]);
+        let costs = history.as_array().unwrap().iter().map(|call| call["cost_usd"].as_f64());
+        assert_eq!(Vec::from_iter(costs), [Some(1.0); 4]);
+        team.call(&["hello"]).refused(1, "daily budget");
+    }
+
     #[test]
     fn by_default_an_agent_that_cannot_be_confined_here_is_passed_over() {
         let mut team = Team::on(World::new(), &[]);

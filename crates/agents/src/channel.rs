@@ -1,5 +1,7 @@
 //! The JSON lines between the listener and a coding agent.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use futures_util::StreamExt;
 use serde_json::Value;
@@ -10,9 +12,11 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::dialogue::{Dialogue, Step};
 use crate::reply::Reply;
-use crate::{Answer, Error};
+use crate::{Answer, Error, Traces};
 
 const LONGEST_LINE: usize = 64 << 20;
+/// How long an agent that is stopped may take to say what its turn cost.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Channel {
     dialogue: Box<dyn Dialogue>,
@@ -37,6 +41,16 @@ impl Channel {
     pub async fn close(self) {
         drop(self.outbox);
         self.events.count().await;
+    }
+
+    /// Ends the turn early. `None` unless the agent goes along with that, or had just finished.
+    pub async fn interrupt(&mut self, unheard: &mut Reply) -> Option<Result<Answer, Error>> {
+        self.outbox.send(self.dialogue.interrupt()?).ok()?;
+        tokio::time::timeout(LAST_WORDS, self.listen(None, unheard)).await.ok()?.ok()?
+    }
+
+    pub fn traces(&mut self) -> Traces {
+        self.dialogue.traces()
     }
 
     /// Asks the question as soon as the agent is ready. `None` if the output ends before the turn.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Answer, Error};
+use crate::{Answer, Error, Traces};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
@@ -19,6 +19,12 @@ pub trait Dialogue: Send + 'static {
     /// Starts a turn, once it is ready.
     fn ask(&mut self, question: &str) -> Value;
     fn hear(&mut self, event: &Value) -> Step;
+    /// The line that ends the turn early, if the agent then says what it cost.
+    fn interrupt(&self) -> Option<Value> {
+        None
+    }
+    /// Of the last turn, however it ended.
+    fn traces(&mut self) -> Traces;
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,6 +62,12 @@ impl Session {
             self.cost_usd = total_usd * (total_tokens - turns_tokens) as f64 / total_tokens as f64;
         }
         self.output_tokens = total_tokens;
+    }
+
+    /// An agent that fails before it has loaded its session reports a total of nothing.
+    pub fn traces(&self, cost_usd: Option<f64>, denied_tools: Vec<String>) -> Traces {
+        let cost_usd = cost_usd.filter(|usd| *usd > 0.0);
+        Traces { cost_usd, session: cost_usd.map(|_| self.save()), denied_tools }
     }
 
     /// The cost of the turn that brought the session to `total`.

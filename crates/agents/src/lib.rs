@@ -26,6 +26,7 @@ mod survey;
 mod worker;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use agentcall_core::message::{Attachment, Usage};
 use agentcall_core::name::Address;
@@ -68,12 +69,36 @@ pub struct Answer {
     pub denied_tools: Vec<String>,
 }
 
+/// A turn that ended with no answer.
+#[derive(Debug)]
+pub struct Unanswered {
+    pub error: Error,
+    pub traces: Traces,
+}
+
+/// What the agent reported of such a turn.
+#[derive(Debug, Default, PartialEq)]
+pub struct Traces {
+    pub cost_usd: Option<f64>,
+    /// With that cost in its total, so that the next turn is not charged for it again.
+    pub session: Option<String>,
+    pub denied_tools: Vec<String>,
+}
+
+impl<E: Into<Error>> From<E> for Unanswered {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), traces: Traces::default() }
+    }
+}
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error("the agent no longer holds the session")]
     SessionLost,
     #[error("the agent was stopped")]
     Stopped,
+    #[error("the agent did not finish within {} s", .0.as_secs())]
+    TimedOut(Duration),
     /// The cause is for the owner only.
     #[error("{0}")]
     Failed(String),
@@ -101,10 +126,10 @@ pub async fn run(
     standby: &mut Option<Standby>,
     deltas: UnboundedSender<String>,
     stop: CancellationToken,
-) -> Result<Answer, Error> {
+) -> Result<Answer, Unanswered> {
     setup.check().map_err(anyhow::Error::from)?;
     if setup.agent == Agent::Files {
-        return files::run(setup, turn, deltas, stop).await;
+        return Ok(files::run(setup, turn, deltas, stop).await?);
     }
     let hired = stop.run_until_cancelled(hire(setup, turn, standby.take())).await;
     let (worker, question) = hired.ok_or(Error::Stopped)??;

@@ -13,7 +13,7 @@ use crate::process::{Exit, Process};
 use crate::recipe::Recipe;
 use crate::reply::Reply;
 use crate::sandbox::Role;
-use crate::{Answer, Error, blocking, command};
+use crate::{Answer, Error, Unanswered, blocking, command};
 
 /// How long an agent that has answered may take to save its session and exit.
 const GRACE: Duration = Duration::from_secs(5);
@@ -84,7 +84,7 @@ impl Worker {
         question: &str,
         deltas: UnboundedSender<String>,
         stop: &CancellationToken,
-    ) -> Result<(Answer, Option<Self>), Error> {
+    ) -> Result<(Answer, Option<Self>), Unanswered> {
         let channel = match self.streams {
             Streams::Dialogue(ref mut channel) => channel,
             Streams::Command(pipes) => {
@@ -96,21 +96,33 @@ impl Worker {
         };
         let redactor = self.process.redactor();
         let mut stream = Reply::new(redactor.clone(), Some(deltas));
-        let ending = tokio::select! {
+        let mut ending = tokio::select! {
             ending = stop.run_until_cancelled(channel.listen(Some(question), &mut stream)) => ending,
             error = self.login.keep_in_sync(SYNC_IN_A_TURN) => Some(Err(error)),
         };
+        if ending.is_none()
+            && let Some(Ok(answer)) =
+                channel.interrupt(&mut Reply::new(redactor.clone(), None)).await
+        {
+            // An answer that beats the stop has been paid for, and is delivered.
+            ending = Some(Ok(Some(Ok(answer))));
+        }
         // One whose output has ended gets the time to show its own exit status.
         self.is_between_turns = matches!(ending, Some(Ok(_)));
         let answer = match ending {
             Some(Ok(Some(Ok(answer)))) => answer,
             ending => {
-                let exit = self.end().await?;
-                return Err(match ending.ok_or(Error::Stopped)?? {
-                    Some(Err(Error::Failed(cause))) => Error::failed(&redactor.redact(&cause)),
-                    Some(Err(error)) => error,
-                    _ => exit.failure(),
-                });
+                let traces = channel.traces();
+                let error = match (self.end().await, ending) {
+                    (Err(error), _) | (_, Some(Err(error))) => error.into(),
+                    (_, None) => Error::Stopped,
+                    (_, Some(Ok(Some(Err(Error::Failed(cause)))))) => {
+                        Error::failed(&redactor.redact(&cause))
+                    }
+                    (_, Some(Ok(Some(Err(error))))) => error,
+                    (Ok(exit), Some(Ok(_))) => exit.failure(),
+                };
+                return Err(Unanswered { error, traces });
             }
         };
         stream.finish();
@@ -120,7 +132,8 @@ impl Worker {
         let answer = Answer { text, truncated, ..answer };
 
         // A command left in the background would see the secrets that appear between turns.
-        if self.recipe.launch.role == Role::Agent && self.recipe.setup.can_stand_by() {
+        let may_wait = self.recipe.launch.role == Role::Agent && self.recipe.setup.can_stand_by();
+        if may_wait && !stop.is_cancelled() {
             self.login.sync()?;
             self.session.clone_from(&answer.session);
             return Ok((answer, Some(self)));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentcall_agents::{Answer, Error, Setup, Standby, Turn};
+use agentcall_agents::{Answer, Error, Setup, Standby, Turn, Unanswered};
 use agentcall_client::Line;
 use agentcall_core::id::ContextId;
 use agentcall_core::limits::PIECE_BYTES;
@@ -19,16 +19,16 @@ pub(crate) fn conversations_dir(line: &Line) -> PathBuf {
     line.file("conversations")
 }
 
-/// Runs the turn, handing `piece` the reply as it is written. `None` if the deadline ended it.
+/// Runs the turn, handing `piece` the reply as it is written.
 pub(crate) async fn run(
     setup: &Setup,
     turn: Turn,
     standby: &mut Option<Standby>,
     clock: &Clock,
-    deadline: Timestamp,
+    (started_at, timeout): (Timestamp, Duration),
     stop: CancellationToken,
     mut piece: impl FnMut(&str),
-) -> Option<Result<Answer, Error>> {
+) -> Result<Answer, Unanswered> {
     let (deltas, mut written) = mpsc::unbounded_channel::<String>();
     let mut agent =
         std::pin::pin!(agentcall_agents::run(setup, turn, standby, deltas, stop.clone()));
@@ -46,7 +46,7 @@ pub(crate) async fn run(
             biased;
             Some(delta) = written.recv() => pass_on(delta),
             result = &mut agent => break result,
-            () = clock.sleep_until(deadline), if !stop.is_cancelled() => {
+            () = clock.sleep_until(started_at + timeout), if !stop.is_cancelled() => {
                 timed_out = true;
                 stop.cancel();
             }
@@ -54,7 +54,10 @@ pub(crate) async fn run(
     };
     // The last pieces may have come together with the end.
     std::iter::from_fn(|| written.try_recv().ok()).for_each(pass_on);
-    Some(result).filter(|result| result.is_ok() || !timed_out)
+    result.map_err(|Unanswered { error, traces }| Unanswered {
+        error: if timed_out { Error::TimedOut(timeout) } else { error },
+        traces,
+    })
 }
 
 /// Asks the agent one small question, confined as a call would be, to show that it works.
@@ -74,7 +77,7 @@ pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<String> {
         turn,
         &mut standby,
         &line.home.clock,
-        line.now() + TRIAL_TIMEOUT,
+        (line.now(), TRIAL_TIMEOUT),
         CancellationToken::new(),
         |_| {},
     )
@@ -83,7 +86,5 @@ pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<String> {
         standby.kill().await;
     }
     files::remove(&dir)?;
-    let answer = result
-        .ok_or_else(|| anyhow::anyhow!("it gave no answer in {} s", TRIAL_TIMEOUT.as_secs()))??;
-    Ok(answer.text)
+    Ok(result.map_err(|unanswered| unanswered.error)?.text)
 }

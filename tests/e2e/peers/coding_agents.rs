@@ -370,3 +370,26 @@ fn a_token_that_codex_refreshes_reaches_the_owner() {
     assert_eq!(office.last_keys(), json!(["Bearer refreshed-access"]));
     assert!(fs::read_to_string(login).unwrap().contains("refreshed-refresh"));
 }
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn a_turn_that_fails_or_is_canceled_costs_the_requests_that_were_answered() {
+    let office = Office::new(Kind::Claude);
+    let (team, _listener) = (&office.team, office.listen());
+    let cost = || office.last_call()["cost_usd"].as_f64();
+    team.call(&["hello"]).ok();
+    let one_request = cost();
+
+    team.call(&["--continue", r#"TOOL call Glob {"pattern": "*"} THEN FAIL 400"#])
+        .failed("agent_error");
+    assert_eq!(cost(), one_request);
+    team.call(&["--continue", "SLEEP 0"]).ok();
+    assert_eq!(cost(), one_request);
+
+    let call = team.call_in_progress(&[r#"TOOL call Glob {"pattern": "*"} THEN SLEEP 600"#]);
+    eventually("the model has the tool's result", || {
+        office.sent().lines().any(|it| it.contains("SLEEP 600") && it.contains(r#""tool_result""#))
+    });
+    call.interrupt().failed("canceled");
+    assert_eq!(cost(), one_request);
+}

@@ -5,7 +5,7 @@ use agentcall_core::message::Usage;
 use serde_json::{Value, json};
 
 use crate::dialogue::{Dialogue, Session, Step, refusal, request, text};
-use crate::{Answer, Error};
+use crate::{Answer, Error, Traces};
 
 const VERSION: u32 = 1;
 const INITIALIZE: &str = "initialize";
@@ -59,6 +59,7 @@ impl Acp {
                 params["sessionId"] = json!(session.id);
                 return Step::Send(vec![request(LOAD, params)]);
             }
+            NEW if text(result, "/sessionId").is_empty() => return failed("it named no session"),
             NEW => {
                 self.session.insert(Session::default()).id = text(result, "/sessionId").to_owned();
                 self.is_ready = true;
@@ -71,15 +72,15 @@ impl Acp {
     }
 
     fn ending(&mut self, result: &Value) -> Step {
+        let reason = text(result, "/stopReason");
+        if !["end_turn", "max_tokens"].contains(&reason) {
+            return failed(&format!("it stopped with the reason {reason:?}"));
+        }
         let (Some(Progress { answer, total_usd, .. }), Some(session)) =
             (self.turn.take(), &mut self.session)
         else {
             return Step::Wait;
         };
-        let reason = text(result, "/stopReason");
-        if !["end_turn", "max_tokens"].contains(&reason) {
-            return failed(&format!("it stopped with the reason {reason:?}"));
-        }
         let count = |name: &str| result["usage"][name].as_u64().unwrap_or_default();
         let usage = (result["usage"].is_object() || total_usd.is_some()).then(|| Usage {
             input_tokens: count("inputTokens"),
@@ -148,6 +149,19 @@ impl Dialogue for Acp {
         let prompt: Vec<_> = texts.map(|text| json!({"type": "text", "text": text})).collect();
         let id = self.session.as_ref().map(|session| &session.id);
         request(PROMPT, json!({"sessionId": id, "prompt": prompt}))
+    }
+
+    fn interrupt(&self) -> Option<Value> {
+        let params = json!({"sessionId": self.turn.as_ref().and(self.session.as_ref())?.id});
+        Some(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params}))
+    }
+
+    fn traces(&mut self) -> Traces {
+        let (Some(turn), Some(session)) = (self.turn.take(), &mut self.session) else {
+            return Traces::default();
+        };
+        let cost_usd = turn.total_usd.map(|total| session.charge(total));
+        session.traces(cost_usd, turn.answer.denied_tools)
     }
 
     fn hear(&mut self, event: &Value) -> Step {

@@ -4,19 +4,36 @@ use agentcall_core::message::Usage;
 use serde_json::{Value, json};
 
 use crate::dialogue::{Dialogue, Session, Step, text};
-use crate::{Answer, Error};
+use crate::{Answer, Error, Traces};
 
 pub struct Claude {
     session: Option<Session>,
     has_written: bool,
+    traces: Traces,
 }
 
 impl Claude {
     pub fn new(session: Option<Session>) -> Self {
-        Self { session, has_written: false }
+        Self { session, has_written: false, traces: Traces::default() }
     }
 
     fn ending(&mut self, result: &Value) -> Result<Answer, Error> {
+        let id = text(result, "/session_id");
+        let is_another = self.session.as_ref().is_some_and(|session| session.id != id);
+        let session = self.session.get_or_insert_default();
+        id.clone_into(&mut session.id);
+        let count = |name: &str| result["usage"][name].as_u64().unwrap_or_default();
+        let models = result["modelUsage"].as_object().into_iter().flat_map(|it| it.values());
+        let written = models.filter_map(|model| model["outputTokens"].as_u64()).sum();
+        let cost_usd = result["total_cost_usd"].as_f64().map(|total| {
+            session.reconcile(total, written, count("output_tokens"));
+            session.charge(total)
+        });
+        let denials = result["permission_denials"].as_array().into_iter().flatten();
+        let denied_tools: Vec<_> = denials.map(|it| text(it, "/tool_name").to_owned()).collect();
+        self.traces = session.traces(cost_usd, denied_tools.clone());
+        self.traces.session.take_if(|_| is_another);
+
         // An API failure still has the subtype `success`.
         if result["is_error"] != false {
             let errors =
@@ -27,21 +44,10 @@ impl Claude {
             }
             return Err(Error::failed(&format!("Claude Code failed: {cause}")));
         }
-        let id = text(result, "/session_id").to_owned();
-        if self.session.as_ref().is_some_and(|session| session.id != id) {
+        if is_another {
             return Err(Error::SessionLost);
         }
-        let count = |name: &str| result["usage"][name].as_u64().unwrap_or_default();
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        let session = self.session.get_or_insert_default();
-        session.id = id;
-        let models = result["modelUsage"].as_object().into_iter().flat_map(|it| it.values());
-        let written = models.filter_map(|model| model["outputTokens"].as_u64()).sum();
-        let cost_usd = result["total_cost_usd"].as_f64().map(|total| {
-            session.reconcile(total, written, count("output_tokens"));
-            session.charge(total)
-        });
-        let denials = result["permission_denials"].as_array().into_iter().flatten();
         Ok(Answer {
             text: text(result, "/result").to_owned(),
             truncated: false,
@@ -51,7 +57,7 @@ impl Claude {
                 output_tokens: count("output_tokens"),
                 cost_usd,
             }),
-            denied_tools: denials.map(|denial| text(denial, "/tool_name").to_owned()).collect(),
+            denied_tools,
         })
     }
 }
@@ -63,9 +69,7 @@ impl Dialogue for Claude {
 
     fn open(&mut self) -> Option<Value> {
         // It does more of its setting up now, rather than with the first question.
-        Some(
-            json!({"type": "control_request", "request_id": "initialize", "request": {"subtype": "initialize"}}),
-        )
+        Some(control("initialize"))
     }
 
     fn is_ready(&self) -> bool {
@@ -73,9 +77,17 @@ impl Dialogue for Claude {
     }
 
     fn ask(&mut self, question: &str) -> Value {
-        self.has_written = false;
+        (self.has_written, self.traces) = (false, Traces::default());
         // `client_composed` turns off `/command` and `@path`.
         json!({"type": "user", "client_composed": true, "message": {"role": "user", "content": question}})
+    }
+
+    fn interrupt(&self) -> Option<Value> {
+        Some(control("interrupt"))
+    }
+
+    fn traces(&mut self) -> Traces {
+        std::mem::take(&mut self.traces)
     }
 
     fn hear(&mut self, event: &Value) -> Step {
@@ -93,6 +105,10 @@ impl Dialogue for Claude {
             _ => Step::Wait,
         }
     }
+}
+
+fn control(subtype: &str) -> Value {
+    json!({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype}})
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::config::PROFILE;
 use crate::dialogue::{Dialogue, Step, refusal, request, text};
-use crate::{Answer, Error};
+use crate::{Answer, Error, Traces};
 
 const INITIALIZE: &str = "initialize";
 const START: &str = "thread/start";
@@ -103,6 +103,10 @@ impl Dialogue for Codex {
         self.answer = Answer { session: self.thread.clone(), ..Answer::default() };
         let input = json!([{"type": "text", "text": question}]);
         request("turn/start", json!({"threadId": self.thread, "input": input}))
+    }
+
+    fn traces(&mut self) -> Traces {
+        Traces { denied_tools: std::mem::take(&mut self.answer.denied_tools), ..Traces::default() }
     }
 
     fn hear(&mut self, event: &Value) -> Step {

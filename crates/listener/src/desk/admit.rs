@@ -170,8 +170,9 @@ impl Desk {
                     outlet.report(&call, Report::Piece(responder.piece(text)));
                 }
             };
+            let time = (now, listing.timeout());
             let result =
-                turn::run(&terms.setup, turn, &mut standby, &clock, deadline, stop, stream).await;
+                turn::run(&terms.setup, turn, &mut standby, &clock, time, stop, stream).await;
             if let Some(standby) = standby.take_if(|_| is_last) {
                 standby.kill().await;
             }

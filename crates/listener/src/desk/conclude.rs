@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agentcall_agents::{Answer, Error, Standby};
+use agentcall_agents::{Answer, Error, Standby, Traces, Unanswered};
 use agentcall_core::context::Context;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::ContextId;
@@ -31,8 +31,7 @@ pub(super) struct Finished {
     /// As it stood before the turn.
     pub(super) context: Context,
     pub(super) responder: Responder,
-    /// `None` if the deadline ended it.
-    pub(super) result: Option<Result<Answer, Error>>,
+    pub(super) result: Result<Answer, Unanswered>,
     pub(super) standby: Option<Standby>,
 }
 
@@ -45,6 +44,20 @@ pub(super) struct Problem {
 impl Problem {
     pub(super) fn canceled() -> Self {
         Failure::new(Code::Canceled, "the call was canceled").into()
+    }
+
+    fn of(error: Error, canceled: bool) -> Self {
+        match error {
+            Error::TimedOut(_) => Failure::new(Code::Timeout, error.to_string()).into(),
+            Error::SessionLost => {
+                Self { failure: Failure::context_unknown(), cause: error.to_string() }
+            }
+            Error::Stopped if canceled => Self::canceled(),
+            Error::Stopped => {
+                Failure::new(Code::AgentError, "the listener was stopped during the call").into()
+            }
+            Error::Failed(cause) => Self::agent("the agent failed", cause),
+        }
     }
 
     fn agent(detail: &str, cause: String) -> Self {
@@ -87,34 +100,27 @@ impl Desk {
         let Finished { arrival, listing, terms, context, responder, result, standby } = finished;
         let canceled = self.running.remove(&arrival.call).is_some_and(|running| running.canceled);
         let id = context.id;
-        let session_lost = matches!(result, Some(Err(Error::SessionLost)));
-        let was_open = context.turns > 0;
-        let problem = |error| match error {
-            None => Failure::new(
-                Code::Timeout,
-                format!("the agent did not finish within {} s", listing.timeout_s),
-            )
-            .into(),
-            Some(Error::SessionLost) => Problem {
-                failure: Failure::context_unknown(),
-                cause: Error::SessionLost.to_string(),
-            },
-            Some(Error::Stopped) if canceled => Problem::canceled(),
-            Some(Error::Stopped) => {
-                Failure::new(Code::AgentError, "the listener was stopped during the call").into()
+        let was_answered = result.is_ok();
+        let (conclusion, stays_open) = match result {
+            Ok(answer) => {
+                (self.answered(responder, answer, listing.threadable, context), listing.threadable)
             }
-            Some(Error::Failed(cause)) => Problem::agent("the agent failed", cause),
+            Err(Unanswered { error, traces: Traces { cost_usd, session, denied_tools } }) => {
+                let stays_open = context.turns > 0 && error != Error::SessionLost;
+                let context =
+                    (stays_open && session.is_some()).then(|| Context { session, ..context });
+                let failed = self.failed(responder, Problem::of(error, canceled));
+                (Conclusion { cost_usd, denied_tools, context, ..failed }, stays_open)
+            }
         };
-        let conclusion = match result {
-            Some(Ok(answer)) => self.answered(responder, answer, listing.threadable, context),
-            other => self.failed(responder, problem(other.and_then(Result::err))),
-        };
-        let stays_open = conclusion.context.is_some() || (was_open && !session_lost);
         // Before the outcome goes out, so that the caller's next turn finds it ended.
         if !stays_open && let Err(error) = self.end_conversation(id).await {
             tracing::warn!("{}", terminal::cell(&format!("{error:#}")));
         }
-        let next = conclusion.context.clone().filter(|context| !context.has_ended(conclusion.at));
+        let next = conclusion
+            .context
+            .clone()
+            .filter(|context| was_answered && !context.has_ended(conclusion.at));
         self.conclude(arrival, conclusion).await;
         if let Some(context) = next {
             self.standbys.keep(context, terms, standby);
