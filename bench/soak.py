@@ -63,8 +63,9 @@ def run(rig: Rig) -> Iterator[Row]:
     def after(numbers: range) -> dict[tuple[str, str], float]:
         with ThreadPoolExecutor(CALLERS) as callers:
             list(callers.map(lambda number: call(team, number), numbers))
-        # An open conversation is meant to hold a folder, so the listener is shown their end.
-        clock.write_text(str(31 * 60 * 1000))
+        # An open conversation is meant to hold a folder, and a call 8 bytes for the hour that it
+        # counts against its caller's rate, so the listener is shown the end of both.
+        clock.write_text(str(61 * 60 * 1000))
         eventually("conversations end", only_the_spare_is_left)
         clock.unlink()
         eventually("the listener is back", lambda: answers(team))

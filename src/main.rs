@@ -5,6 +5,7 @@ mod output;
 mod signals;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 
@@ -13,6 +14,9 @@ use crate::commands::Cli;
 /// A proxied call makes many small allocations, on which this spends less than the system's does.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Each thread for blocking work holds a stack and a heap of its own until it ends.
+const THREAD_IDLES: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
     if let Some(exit) = agentcall_agents::helper_main() {
@@ -24,7 +28,10 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_keep_alive(THREAD_IDLES)
+        .build()?;
     let result = runtime.block_on(cli.run());
     // A thread that waits on stdin or on a lock must not keep the process alive.
     runtime.shutdown_background();

@@ -32,6 +32,8 @@ impl Listen {
         if self.service {
             Service::become_listener(&line)?;
         }
+        // Freed pages would otherwise be kept for reuse, and only a later allocation returns them.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         output::log_to_stderr(tracing::Level::INFO);
         agentcall_listener::listen(line, watch::Sender::new(false), signals::on_interrupt()?).await
     }
