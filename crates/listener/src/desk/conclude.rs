@@ -108,7 +108,7 @@ impl Desk {
             Err(Unanswered { error, traces: Traces { cost_usd, session, denied_tools } }) => {
                 let stays_open = context.turns > 0 && error != Error::SessionLost;
                 let context =
-                    (stays_open && session.is_some()).then(|| Context { session, ..context });
+                    (stays_open && session.is_some()).then_some(Context { session, ..context });
                 let failed = self.failed(responder, Problem::of(error, canceled));
                 (Conclusion { cost_usd, denied_tools, context, ..failed }, stays_open)
             }
