@@ -5,7 +5,7 @@ use std::time::Duration;
 use agentcall_client::Home;
 use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
-use agentcall_relay::{Acme, Config, LEAST_RETENTION_DAYS, Openness, Patience, Security};
+use agentcall_relay::{Acme, Config, LEAST_RETENTION_DAYS, Openness, Patience, Security, Servers};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
@@ -43,6 +43,11 @@ enum Command {
         /// A folder that is empty or not there yet
         dir: PathBuf,
     },
+    /// Move a stopped relay, whole, from its folder into an empty PostgreSQL database
+    #[command(
+        after_help = "Example:\n  agentcall relay copy --database postgres://relay@db/agentcall"
+    )]
+    Copy,
 }
 
 /// A flag wins over its variable, and both over the file.
@@ -59,6 +64,24 @@ pub(super) struct Flags {
     /// The folder that holds all of the relay's state [default: relay/ in your agentcall home]
     #[arg(long, value_name = "DIR", env = "AGENTCALL_DATA", global = true)]
     data: Option<PathBuf>,
+    /// Be one node of the relay in this PostgreSQL database [default: SQLite, in the folder]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "AGENTCALL_DATABASE",
+        hide_env_values = true,
+        global = true
+    )]
+    database: Option<String>,
+    /// The NATS servers through which nodes wake each other and stream replies
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "AGENTCALL_NATS",
+        hide_env_values = true,
+        value_delimiter = ','
+    )]
+    nats: Vec<String>,
     /// The URL by which others reach the relay, which goes into invites
     #[arg(long, value_name = "URL", env = "AGENTCALL_PUBLIC_URL")]
     public_url: Option<RelayUrl>,
@@ -125,6 +148,15 @@ impl Relay {
                 ));
                 Ok(())
             }
+            Some(Command::Copy) => {
+                for (table, rows) in agentcall_relay::copy(&config).await? {
+                    output::note(format_args!("{rows:>10}  {table}"));
+                }
+                output::note(
+                    "Copied. Start the relay from the same folder, with the same --database.",
+                );
+                Ok(())
+            }
         }
     }
 }
@@ -164,7 +196,15 @@ impl Flags {
             Some(_) => (Ipv4Addr::UNSPECIFIED, 443),
             None => (Ipv4Addr::LOCALHOST, DEFAULT_PORT),
         };
-        let either = |flag: Vec<IpNet>, file| if flag.is_empty() { file } else { flag };
+        let servers = match (self.database.or(file.database), either(self.nats, file.nats)) {
+            (Some(database), nats) => {
+                Some(Servers::new(&database, &nats).map_err(|why| Usage(why.to_owned()))?)
+            }
+            (None, nats) if nats.is_empty() => None,
+            (None, _) => {
+                bail!(Usage("--nats is for several nodes; give --database too".to_owned()))
+            }
+        };
         let proxies = either(self.behind_proxy, file.behind_proxy);
         let security = match (
             self.tls_cert.or(file.tls_cert),
@@ -193,6 +233,8 @@ impl Flags {
             data: self.data.or(file.data).unwrap_or_else(|| default_data(home)),
             public_url: self.public_url.or(file.public_url),
             admin_key: admin_key_from_env(),
+            vault_key: secret_from_env("AGENTCALL_VAULT_KEY"),
+            servers,
             rate_limits: !(self.no_rate_limits || file.no_rate_limits),
             allow_targets: either(self.allow_targets, file.allow_targets),
             openness: if self.open_registration || file.open_registration {
@@ -241,6 +283,10 @@ fn acme(
         }
         _ => bail!(usage("--acme takes one domain name, such as relay.example.com")),
     }
+}
+
+fn either<T>(flag: Vec<T>, file: Vec<T>) -> Vec<T> {
+    if flag.is_empty() { file } else { flag }
 }
 
 pub(super) fn default_data(home: &Home) -> PathBuf {

@@ -122,16 +122,7 @@ fn a_new_socket_replaces_the_old() {
     let old = team.ken.listen();
     team.ken.run(&["listen"]).refused(1, "another listener is already running");
 
-    let copy = team.world.path("copy");
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-a")
-            .args([&team.ken.home.join("agentcall"), &copy])
-            .status()
-            .unwrap()
-            .success()
-    );
-    let _new = team.ken.clone().with_env("AGENTCALL_HOME", crate::harness::text(&copy)).listen();
+    let _new = team.ken.twin().listen();
     old.finish().refused(1, "has taken over @acme/ken");
     team.relay.process.wait_for("listener disconnected");
     team.call(&["hi"]).ok();

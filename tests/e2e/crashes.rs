@@ -15,7 +15,7 @@ use crate::jobs::state;
 
 const CALLERS: usize = 4;
 const CALLS_AT_ONCE: usize = 3;
-const MARKING: &str = r#"n=$(cat); echo "$n" >> marks; sleep 0.03; printf 'done %s' "$n""#;
+pub const MARKING: &str = r#"n=$(cat); echo "$n" >> marks; sleep 0.03; printf 'done %s' "$n""#;
 
 struct Call {
     caller: Person,

@@ -7,7 +7,7 @@ use agentcall_core::wire::{ToListener, ToRelay};
 use agentcall_host::{Clock, files};
 use serde_json::{Value, json};
 
-use crate::harness::{GATED, Person, Tap, Team, eventually, folder_holds};
+use crate::harness::{GATED, Person, Tap, Team, eventually};
 
 pub fn mailbox_team(agent: &str) -> Team {
     let team = Team::new(agent);
@@ -220,7 +220,7 @@ fn erased_ciphertext_is_gone_from_the_relays_files() {
     let traffic = tap.traffic();
     let starts = (0..traffic.len()).filter(|at| traffic[*at..].starts_with(b"\xaaciphertext"));
     let samples: Vec<_> = starts.map(|at| &traffic[at + 20..at + 44]).collect();
-    let kept = || samples.iter().filter(|sample| folder_holds(&team.relay.data, sample)).count();
+    let kept = || samples.iter().filter(|sample| team.relay.holds(sample)).count();
     assert!(samples.len() == 5 && kept() >= 3, "{} of {}", kept(), samples.len());
 
     team.world.advance(Duration::from_hours(72));

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::harness::{Tap, Team, folder_holds, holds, write};
+use crate::harness::{Tap, Team, holds, write};
 
 #[test]
 fn no_message_reply_task_or_file_reaches_the_relay_in_the_clear() {
@@ -33,12 +33,12 @@ fn no_message_reply_task_or_file_reaches_the_relay_in_the_clear() {
     let (traffic, log) = (tap.traffic(), team.relay.process.stderr());
     assert!(
         !holds(&traffic, "marker-in")
-            && !folder_holds(&team.relay.data, "marker-in")
+            && !team.relay.holds("marker-in")
             && !log.contains("marker-in")
     );
     // The same searches do find what the relay is meant to see, in both directions.
     assert!(holds(&traffic, "POST /v1/calls") && holds(&traffic, "ending"));
-    assert!(folder_holds(&team.relay.data, "@acme/ken") && log.contains("@acme/ken"));
+    assert!(team.relay.holds("@acme/ken") && log.contains("@acme/ken"));
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn the_relay_keeps_and_logs_no_secret() {
     for secret in
         [invite.secret.expose(), line["key"].as_str().unwrap(), line["identity"].as_str().unwrap()]
     {
-        assert!(!folder_holds(&team.relay.data, secret) && !log.contains(secret));
+        assert!(!team.relay.holds(secret) && !log.contains(secret));
     }
     assert!(!log.contains(fs::read_to_string(team.relay.data.join("admin.key")).unwrap().trim()));
 }

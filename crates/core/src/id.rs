@@ -71,6 +71,18 @@ impl CallId {
     }
 }
 
+impl NodeId {
+    /// The half that stays the same for as long as its process runs.
+    pub fn process(self) -> u64 {
+        (u128::from_be_bytes(self.0) >> 64) as u64
+    }
+
+    pub fn successor(mut self, random: [u8; 8]) -> Self {
+        self.0[8..].copy_from_slice(&random);
+        self
+    }
+}
+
 impl TransactionId {
     pub fn new(now: Timestamp, random: [u8; 16]) -> Self {
         Self(timed(now, random))

@@ -32,6 +32,7 @@ pub mod proxy;
 pub mod rate;
 pub mod registry;
 pub mod review;
+pub mod roll;
 pub mod search;
 pub mod signing;
 pub mod spreadsheet;

@@ -23,19 +23,26 @@ impl RecentCalls {
     }
 
     pub fn allow(&self, limit: NonZeroU32, now: Timestamp) -> Result<(), Failure> {
-        let oldest_counted =
-            self.0.len().checked_sub(limit.get() as usize).map(|index| self.0[index]);
-        match oldest_counted.map(|at| (at + CALL_WINDOW).since(now)) {
-            Some(wait) if !wait.is_zero() => Err(Failure::rate_limited(
-                &format!("this line takes {limit} calls an hour from you"),
-                wait,
-            )),
-            _ => Ok(()),
-        }
+        allow(limit, self.nth_newest(limit), now)
+    }
+
+    pub fn nth_newest(&self, n: NonZeroU32) -> Option<Timestamp> {
+        self.0.len().checked_sub(n.get() as usize).map(|index| self.0[index])
     }
 
     pub fn is_spent(&self, now: Timestamp) -> bool {
         self.0.back().is_none_or(|last| *last + CALL_WINDOW <= now)
+    }
+}
+
+/// `oldest` is the oldest of the caller's last `limit` calls, if it has made so many.
+pub fn allow(limit: NonZeroU32, oldest: Option<Timestamp>, now: Timestamp) -> Result<(), Failure> {
+    match oldest.map(|at| (at + CALL_WINDOW).since(now)) {
+        Some(wait) if !wait.is_zero() => Err(Failure::rate_limited(
+            &format!("this line takes {limit} calls an hour from you"),
+            wait,
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -16,6 +16,7 @@ const KEYS: [&str; 4] = ["admin.key", "vault.key", "tls.key", "relay.pem"];
 /// Makes `target` a data folder. It takes that name only once it is whole and on disk.
 pub async fn back_up(config: &Config, target: &Path) -> Result<()> {
     let (source, target) = (std::path::absolute(&config.data)?, std::path::absolute(target)?);
+    DataFolder::at(&source)?.require_standalone()?;
     ensure!(
         source.join(DATABASE).try_exists().with_context(|| format!(
             "could not read {}; run this as the relay's user",

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use agentcall_core::agent::{Agent, Line};
+use agentcall_core::agent::{Agent, AgentId, Line};
 use agentcall_core::audit::{self, Action};
 use agentcall_core::id::CallKey;
 use agentcall_core::ledger::Ended;
 use agentcall_core::name::{Address, Org};
 use agentcall_core::org::OrgRecord;
+use agentcall_core::review::Debt;
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{CallEvent, ToListener};
 use agentcall_store::Tx;
@@ -31,6 +32,11 @@ pub(crate) enum News {
     Retired(Address),
     /// A card has changed, and may shut out a caller whose call is under way.
     Card(Arc<Line>),
+    /// A caller has given a review, and this is the oldest that it still owes.
+    Debts {
+        caller: AgentId,
+        oldest: Option<Debt>,
+    },
     /// A started job is to be stopped. A listener that is away is told when it returns.
     Cancel {
         callee: Address,
@@ -56,7 +62,7 @@ impl Relay {
         })
     }
 
-    fn take_in(&self, news: News) {
+    pub(crate) fn take_in(&self, news: News) {
         match news {
             News::Agent(agent) => {
                 let id = agent.id.clone();
@@ -68,13 +74,14 @@ impl Relay {
             News::Card(line) => {
                 self.switchboard.jack(&line.address).cut_off(|caller| !line.is_visible_to(caller))
             }
+            News::Debts { caller, oldest } => self.warnings.set(caller, oldest),
             News::Cancel { callee, call } => {
-                if let Ok(socket) = self.switchboard.jack(&callee).socket(&callee) {
+                if let Some(socket) = self.switchboard.jack(&callee).socket() {
                     socket.send(&ToListener::Cancel(call));
                 }
             }
             News::Job { callee, call, event } => {
-                self.ledger.observe((&callee).into());
+                self.ledger.observe(&[(&callee).into()]);
                 let jack = self.switchboard.jack(&callee);
                 event.into_iter().for_each(|event| jack.tell(&call, &event));
                 jack.wake();
@@ -118,6 +125,9 @@ impl Change {
     pub(crate) async fn commit(self) -> Result<()> {
         let Self { tx, ended, relay, news, .. } = self;
         let commit = tokio::spawn(async move {
+            if let Some(node) = &relay.node {
+                return node.commit(tx, &news).await;
+            }
             tx.commit().await?;
             relay.ledger.calls().count(ended.iter().map(|row| (row.protocol, row.end)));
             news.into_iter().for_each(|news| relay.take_in(news));

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use agentcall_core::credential::{Purpose, Secret};
+use agentcall_core::id::NodeId;
 use agentcall_core::signing::Fixed;
 use agentcall_core::wire::RelayUrl;
 use agentcall_host::files::{self, Lock};
@@ -15,6 +16,7 @@ use rustls::pki_types::pem::PemObject;
 
 const SHORTEST_ADMIN_KEY: usize = 16;
 
+#[derive(Clone)]
 pub struct DataFolder(PathBuf);
 
 /// How to reach a relay as the one who runs it.
@@ -47,6 +49,33 @@ impl DataFolder {
         })
     }
 
+    pub(crate) fn has(&self, file: &str) -> bool {
+        self.0.join(file).exists()
+    }
+
+    pub(crate) fn has_database(&self) -> bool {
+        self.has("relay.db")
+    }
+
+    /// A database that `relay copy` left behind would bring back revoked keys.
+    pub(crate) fn require_standalone(&self) -> Result<()> {
+        ensure!(
+            !self.has("node.id"),
+            "{} belongs to a relay on PostgreSQL, which takes --database to run and pg_dump to \
+             back up; to go back to what the folder itself holds, delete its node.id",
+            self.0.display()
+        );
+        Ok(())
+    }
+
+    pub(crate) fn last_node(&self) -> Result<Option<NodeId>> {
+        Ok(files::read(&self.0.join("node.id"))?.and_then(|id| id.parse().ok()))
+    }
+
+    pub(crate) fn record_node(&self, id: NodeId) -> Result<()> {
+        files::write(&self.0.join("node.id"), id.to_string().as_bytes())
+    }
+
     /// Made here so that it is private, whatever the umask. SQLite's other files copy its mode.
     pub(crate) fn database(&self) -> Result<PathBuf> {
         let path = self.0.join("relay.db");
@@ -55,7 +84,13 @@ impl DataFolder {
     }
 
     /// Kept out of the database, so that a copy of that alone gives away no credential.
-    pub(crate) fn vault_key(&self) -> Result<[u8; 32]> {
+    pub(crate) fn vault_key(&self, given: Option<&Secret>) -> Result<[u8; 32]> {
+        if let Some(key) = given {
+            let key = key.expose().parse::<Fixed<32>>().ok().context(
+                "AGENTCALL_VAULT_KEY is not 32 bytes in base64url; copy it from a node's vault.key",
+            )?;
+            return Ok(key.0);
+        }
         let path = self.0.join("vault.key");
         if let Some(key) = files::read(&path)? {
             let damaged = || format!("{} is damaged; restore it", path.display());

@@ -9,6 +9,7 @@ use agentcall_core::credential::KeyHash;
 use agentcall_core::name::{Address, Org};
 use agentcall_core::org::OrgRecord;
 use agentcall_core::search;
+use agentcall_store::Reader;
 use parking_lot::RwLock;
 
 #[derive(Default)]
@@ -26,11 +27,11 @@ struct Index {
 }
 
 impl Directory {
-    pub(crate) fn of(orgs: Vec<OrgRecord>, agents: Vec<Agent>) -> Self {
-        let directory = Self::default();
-        orgs.into_iter().for_each(|org| directory.put_org(org));
-        agents.into_iter().for_each(|agent| directory.put(agent));
-        directory
+    /// Takes in everything that the database has.
+    pub(crate) async fn read(&self, db: &mut Reader) -> agentcall_store::Result<()> {
+        db.orgs().await?.into_iter().for_each(|org| self.put_org(org));
+        db.agents().await?.into_iter().for_each(|agent| self.put(agent));
+        Ok(())
     }
 
     pub(crate) fn holder(&self, key: KeyHash) -> Option<Principal> {

@@ -82,6 +82,9 @@ impl Running {
         }
 
         let settled = timeout(SETTLE_WITHIN, self.relay.ledger.settle()).await;
+        if let Some(node) = &self.relay.node {
+            _ = timeout(PROMPT, node.leave()).await;
+        }
         settled.ok().and_then(Result::ok).context(
             "the database did not take the ledger's last rows; they are in the data folder, so start the relay on it again",
         )?;

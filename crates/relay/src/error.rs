@@ -26,9 +26,13 @@ pub(crate) enum Error {
     Unreadable { status: u16, detail: String },
     /// The cause is in the log, and is not for callers.
     #[error(
-        "the relay could not use its database, whose disk may be full, and took no action; tell its operator"
+        "the relay could not use its database, which may be down or out of disk, and took no action; tell its operator"
     )]
     Store,
+    #[error(
+        "the relay lost its database while saving this, which may or may not have taken effect; check before you send it again"
+    )]
+    Unconfirmed,
     #[error(
         "the relay cannot write its ledger, so it forwards nothing; its disk may be full, tell its operator"
     )]
@@ -68,7 +72,7 @@ impl Error {
             Self::Conflict(_) => 409,
             Self::Invalid(_) => 422,
             Self::Unreadable { status, .. } | Self::Target { status, .. } => *status,
-            Self::Store | Self::Ledger | Self::Unlogged => 500,
+            Self::Store | Self::Unconfirmed | Self::Ledger | Self::Unlogged => 500,
         }
     }
 }

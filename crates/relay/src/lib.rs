@@ -6,6 +6,7 @@
 mod backup;
 mod calls;
 mod change;
+mod cluster;
 mod connection;
 mod data;
 mod directory;
@@ -39,6 +40,7 @@ use agentcall_host::{Clock, random};
 use agentcall_store::Store;
 use anyhow::Context;
 pub use backup::back_up;
+pub use cluster::{Servers, copy};
 pub use data::{DataFolder, Operator};
 pub use drain::Patience;
 pub use ipnet::IpNet;
@@ -48,7 +50,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 pub use transport::Security;
 
-use crate::calls::Switchboard;
+use crate::calls::{Allowances, Switchboard};
+use crate::cluster::Node;
 use crate::directory::Directory;
 use crate::drain::Drain;
 use crate::ledger::Ledger;
@@ -67,6 +70,10 @@ pub struct Config {
     pub public_url: Option<RelayUrl>,
     /// Absent: the one in the data folder, made on the first run.
     pub admin_key: Option<Secret>,
+    /// Absent: the one in the data folder, made on the first run.
+    pub vault_key: Option<Secret>,
+    /// Absent: the relay is one process, on SQLite.
+    pub servers: Option<Servers>,
     pub security: Security,
     pub rate_limits: bool,
     /// Private ranges in which the agents of an org may have their endpoints.
@@ -99,10 +106,12 @@ struct Shared {
     admin_key: KeyHash,
     clock: Clock,
     store: Store,
+    node: Option<Node>,
     directory: Directory,
     switchboard: Switchboard,
     ledger: Ledger,
     limits: Limits,
+    allowances: Allowances,
     outbound: Outbound,
     mcp_sessions: http::McpSessions,
     openness: Openness,
@@ -129,40 +138,53 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     let listener = TcpListener::bind(config.listen).await.with_context(|| {
         format!("could not listen on {}; choose another address with --listen", config.listen)
     })?;
+    let store = open_store(&config, &data).await?;
     let Transport { public_url, local_url, entry, renewal } =
         Transport::new(config.security, listener.local_addr()?, config.public_url, &data, &clock)?;
     let operator = data.record_operator(local_url, config.admin_key)?;
+    let vault_key = data.vault_key(config.vault_key.as_ref())?;
 
-    let store =
-        Store::sqlite(&data.database()?).await.context("could not open the relay's database")?;
     let mut tx = store.begin().await?;
     let id = tx.lasting_setting("relay_id", &RelayId(random()).to_string()).await?.parse()?;
-    let directory = Directory::of(tx.orgs().await?, tx.agents().await?);
+    if config.servers.is_some() {
+        cluster::check_keys(&mut tx, &vault_key, Some(&public_url)).await?;
+    }
     tx.commit().await?;
+    let node = match &config.servers {
+        Some(servers) => Some(Node::join(servers, id, &store, data.clone()).await?),
+        None => None,
+    };
+    let shared = node.as_ref().map(|_| store.clone());
+    let directory = Directory::default();
+    directory.read(&mut store.read().await?).await?;
 
     let mut tasks = JoinSet::new();
-    let (ledger, ledger_writer) = Ledger::recover(&data.journals(), &store, &clock).await?;
+    let (ledger, ledger_writer) =
+        Ledger::recover(&data.journals(), &store, shared.is_some(), &clock).await?;
     let guard = Guard::new(config.allow_targets, listener.local_addr()?, &public_url);
     let relay = Relay(Arc::new(Shared {
         id,
         public_url: public_url.clone(),
         outbound: Outbound::new(guard, clock.clone()),
         admin_key: operator.key.hash(),
+        allowances: Allowances::new(config.rate_limits, shared.as_ref()),
+        limits: Limits::new(config.rate_limits, shared.map(|store| (store, clock.clone()))),
         clock,
         store,
+        node,
         directory,
         switchboard: Switchboard::default(),
         ledger,
-        limits: Limits::new(config.rate_limits),
         mcp_sessions: http::McpSessions::default(),
         openness: config.openness,
         published_keys: PublishedKeys::default(),
         sessions: Sessions::default(),
-        vault: Vault::new(data.vault_key()?),
+        vault: Vault::new(vault_key),
         warnings: Warnings::default(),
         drain: Drain::default(),
         metrics: Metrics::default(),
     }));
+    relay.spawn_node_tasks(&mut tasks);
     relay.resettle_visibility().await?;
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
@@ -185,4 +207,15 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         _tasks: tasks,
         _lock: lock,
     })
+}
+
+async fn open_store(config: &Config, data: &DataFolder) -> anyhow::Result<Store> {
+    let Some(servers) = &config.servers else {
+        data.require_standalone()?;
+        let store = Store::sqlite(&data.database()?).await;
+        return store.context("could not open the relay's database");
+    };
+    let store = servers.store().await?;
+    cluster::require_keys(config, data, &store).await?;
+    Ok(store)
 }

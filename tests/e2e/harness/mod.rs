@@ -1,9 +1,12 @@
 //! A scratch world for one test: a clock, a relay, and people who each have their own home.
 
+mod balancer;
 #[cfg(target_os = "linux")]
 pub mod decoys;
 pub mod mcp;
 mod process;
+mod relay;
+mod servers;
 mod tap;
 mod web;
 
@@ -16,7 +19,9 @@ use std::time::{Duration, Instant};
 use agentcall_core::time::Timestamp;
 use agentcall_host::Clock;
 pub use process::{Output, Process};
+pub use relay::Relay;
 use serde_json::Value;
+pub use servers::{Servers, psql};
 pub use tap::Tap;
 use tempfile::TempDir;
 pub use web::{Answer, Client};
@@ -183,6 +188,14 @@ impl Person {
         listener
     }
 
+    /// The same person on a second machine, to which they have copied their home.
+    pub fn twin(&self) -> Self {
+        let home = self.home.with_extension("twin");
+        assert!(Command::new("cp").arg("-a").args([&self.home, &home]).status().unwrap().success());
+        let twin = self.clone().with_env("AGENTCALL_HOME", text(&home.join("agentcall")));
+        Self { home, ..twin }
+    }
+
     /// A file or folder of their line in `org`.
     pub fn line_file(&self, org: &str, name: &str) -> PathBuf {
         self.home.join("agentcall/lines").join(org).join(&self.name).join(name)
@@ -209,46 +222,6 @@ impl Person {
     }
 }
 
-pub struct Relay {
-    pub url: String,
-    pub data: PathBuf,
-    /// Runs commands on the relay's machine.
-    pub operator: Person,
-    pub process: Process,
-    flags: Vec<String>,
-}
-
-impl Relay {
-    pub fn start(operator: Person, flags: &[&str]) -> Self {
-        let (process, url) = Self::serve(&operator, "127.0.0.1:0", flags);
-        let flags = flags.iter().map(ToString::to_string).collect();
-        Self { url, data: operator.home.join("agentcall/relay"), operator, process, flags }
-    }
-
-    /// Kills it with SIGKILL, if it is still running, and starts it again at the same address.
-    pub fn restart(&mut self) {
-        self.process.kill();
-        let flags: Vec<_> = self.flags.iter().map(String::as_str).collect();
-        self.process = Self::serve(&self.operator, self.address(), &flags).0;
-    }
-
-    pub fn address(&self) -> &str {
-        self.url.split_once("://").unwrap().1.split('#').next().unwrap()
-    }
-
-    /// Makes the org, and returns its first admin's invite.
-    pub fn create_org(&self, org: &str) -> String {
-        self.operator.ok(&["org", "create", org])
-    }
-
-    fn serve(operator: &Person, address: &str, flags: &[&str]) -> (Process, String) {
-        let process = operator.spawn(&[&["relay", "--listen", address], flags].concat());
-        let line = process.wait_for("relay ready at ");
-        let url = line.split_whitespace().find(|word| word.starts_with("http")).unwrap().to_owned();
-        (process, url)
-    }
-}
-
 /// The org acme on a relay: ann is its admin and calls; ken answers, once he listens.
 pub struct Team {
     pub relay: Relay,
@@ -267,8 +240,11 @@ impl Team {
 
     /// With no agent chosen yet.
     pub fn on(world: World, relay_flags: &[&str]) -> Self {
-        let (relay, ann, ken) =
-            (world.relay(relay_flags), world.person("ann"), world.person("ken"));
+        Self::of(world.relay(relay_flags), world)
+    }
+
+    pub fn of(relay: Relay, world: World) -> Self {
+        let (ann, ken) = (world.person("ann"), world.person("ken"));
         ann.join(&relay.create_org("acme"));
         ken.join(&ann.ok(&["invite", "create"]));
         Self { relay, ann, ken, world }

@@ -1,6 +1,6 @@
-//! A running command whose output can be waited on. It is killed when dropped.
+//! A running command, or several as one, whose output can be waited on. It is killed when dropped.
 
-use std::io::{Read, Write};
+use std::io::{PipeWriter, Read, Write, pipe};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
@@ -11,9 +11,13 @@ use nix::unistd::Pid;
 use super::PATIENCE;
 
 pub struct Process {
-    child: Child,
+    children: Vec<Child>,
     stdout: Arc<Capture>,
     stderr: Arc<Capture>,
+    /// Where a command that is added writes.
+    pipes: Option<[PipeWriter; 2]>,
+    /// What goes when the commands are killed.
+    companion: Option<Box<dyn Send + Sync>>,
 }
 
 #[derive(Debug)]
@@ -25,18 +29,36 @@ pub struct Output {
 }
 
 impl Process {
-    pub fn spawn(mut command: Command, stdin: Vec<u8>) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut input = child.stdin.take().unwrap();
+    pub fn spawn(command: Command, stdin: Vec<u8>) -> Self {
+        let mut process = Self::group();
+        let mut input = process.add(command).stdin.take().unwrap();
         thread::spawn(move || input.write_all(&stdin));
-        let (stdout, stderr) =
-            (Capture::of(child.stdout.take().unwrap()), Capture::of(child.stderr.take().unwrap()));
-        Self { child, stdout, stderr }
+        process.pipes = None;
+        process
+    }
+
+    pub(super) fn group() -> Self {
+        let ((stdout, out), (stderr, err)) = (pipe().unwrap(), pipe().unwrap());
+        let (stdout, stderr) = (Capture::of(stdout), Capture::of(stderr));
+        Self { children: Vec::new(), stdout, stderr, pipes: Some([out, err]), companion: None }
+    }
+
+    pub(super) fn add(&mut self, mut command: Command) -> &mut Child {
+        let [out, err] = self.pipes.as_ref().unwrap().each_ref().map(|it| it.try_clone().unwrap());
+        let child = command.stdin(Stdio::piped()).stdout(out).stderr(err).spawn().unwrap();
+        self.children.push_mut(child)
+    }
+
+    pub(super) fn accompany(&mut self, companion: impl Send + Sync + 'static) {
+        self.companion = Some(Box::new(companion));
+    }
+
+    /// Kills one of the commands, and runs another in its place.
+    pub(super) fn replace(&mut self, nth: usize, command: Command) {
+        _ = self.children[nth].kill();
+        _ = self.children[nth].wait();
+        self.add(command);
+        _ = self.children.swap_remove(nth).wait();
     }
 
     /// The first whole line of stderr that holds `words`.
@@ -70,7 +92,7 @@ impl Process {
     }
 
     pub fn id(&self) -> u32 {
-        self.child.id()
+        self.children[0].id()
     }
 
     /// The ids of the processes that it has started and not yet collected.
@@ -90,16 +112,21 @@ impl Process {
     }
 
     pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
+        self.children.iter_mut().all(|child| child.try_wait().unwrap().is_none())
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.id().try_into().unwrap()), signal).unwrap();
+        (0..self.children.len()).for_each(|nth| self.signal_nth(nth, signal));
+    }
+
+    pub fn signal_nth(&self, nth: usize, signal: Signal) {
+        kill(Pid::from_raw(self.children[nth].id().try_into().unwrap()), signal).unwrap();
     }
 
     pub fn kill(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.children.iter_mut().for_each(|child| _ = child.kill());
+        self.children.iter_mut().for_each(|child| _ = child.wait());
+        self.companion = None;
     }
 
     /// Sends Ctrl-C and waits for the end.
@@ -111,10 +138,12 @@ impl Process {
 
     #[track_caller]
     pub fn finish(mut self) -> Output {
+        self.pipes = None;
         let stderr = self.stderr.until(|_| false);
         assert!(self.stderr.state.lock().unwrap().closed, "it never ended:\n{stderr}");
+        let codes = Vec::from_iter(self.children.iter_mut().map(|it| it.wait().unwrap().code()));
         Output {
-            code: self.child.wait().unwrap().code(),
+            code: codes.into_iter().find(|code| *code != Some(0)).unwrap_or(Some(0)),
             stdout: self.stdout.until(|_| false),
             stderr,
         }
@@ -131,7 +160,7 @@ fn children_of(id: &str) -> Vec<String> {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        if thread::panicking() {
+        if thread::panicking() && !self.children.is_empty() {
             eprintln!("--- stderr of process {}:\n{}", self.id(), self.stderr());
         }
     }

@@ -8,6 +8,7 @@ mod colleague;
 mod full_disk;
 mod lan;
 mod native;
+mod nodes;
 mod office;
 mod roots;
 mod standby;

@@ -1,5 +1,3 @@
-use std::fs;
-
 use serde_json::json;
 
 use super::rig::{LOOPBACK_TARGETS, Rig};
@@ -55,13 +53,9 @@ fn only_the_credentials_that_were_named_arrive_and_none_is_kept() {
 
     let broken = json!({"agent_id": "echo", "message": {}, "forwarded_headers": {"A": "callers-secret\r\nB: c"}});
     let refusal = rig.caller.post("/call", broken).refused(422, "one line");
-    let mut kept =
-        rig.row(&answer.headers).to_string() + &refusal.text + &rig.relay.process.stderr();
-    for file in fs::read_dir(&rig.relay.data).unwrap() {
-        kept += &String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap());
-    }
+    let kept = rig.row(&answer.headers).to_string() + &refusal.text + &rig.relay.process.stderr();
     for secret in ["callers-secret", "owners-secret", "private-words", &rig.caller.key] {
-        assert!(!kept.contains(secret), "{secret}");
+        assert!(!kept.contains(secret) && !rig.relay.holds(secret), "{secret}");
     }
 }
 

@@ -9,10 +9,10 @@ use sqlx::{AnyConnection, Connection, Executor};
 
 use super::rig::Rig;
 use super::target::{Target, respond};
-use crate::harness::{Client, ECHO, Team, eventually};
+use crate::harness::{Client, ECHO, Team, eventually, psql};
 
 /// Every id that `client` can list, newest first.
-fn all_ids(client: &Client, limit: usize) -> Vec<String> {
+pub fn all_ids(client: &Client, limit: usize) -> Vec<String> {
     let mut ids = Vec::new();
     loop {
         let before = ids.last().map(|id| format!("&before={id}")).unwrap_or_default();
@@ -30,7 +30,10 @@ fn observed(rig: &Rig, id: &str) -> Value {
     rig.caller.post("/verify", json!({"agent_id": id})).has_status(200).json()["observed"].take()
 }
 
-fn change_database(rig: &Rig, sql: &'static str) {
+fn change_database(rig: &Rig, [sql, in_postgres]: [&'static str; 2]) {
+    if let Some(url) = &rig.relay.database {
+        return drop(psql(url, in_postgres));
+    }
     sqlx::any::install_default_drivers();
     let url = format!("sqlite://{}", rig.relay.data.join("relay.db").display());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -70,18 +73,20 @@ fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once(
     let (mut rig, target) = (Rig::new(), Target::answering("{}"));
     rig.list_raw("raw", &target.url);
     let fail = "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(FAIL, 'full'); END";
-    change_database(&rig, fail);
-    let first = rig.call("raw", json!({})).has_status(200);
-    rig.relay.process.wait_for("the ledger is failing");
+    change_database(&rig, [fail, "ALTER TABLE ledger ADD CONSTRAINT no_room CHECK (false)"]);
+    // One of several nodes answers only once the others can read the row.
+    let (nodes, status) = if rig.relay.database.is_some() { (2, 500) } else { (1, 200) };
+    (0..nodes).for_each(|_| _ = rig.call("raw", json!({})).has_status(status));
+    rig.relay.process.wait_for_nth("the ledger is failing", nodes);
     rig.call("raw", json!({})).refused(500, "forwards nothing");
-    assert_eq!(target.seen().len(), 1);
+    assert_eq!(target.seen().len(), nodes);
     let journals = ["ledger-0.jsonl", "ledger-1.jsonl"].map(|name| rig.relay.data.join(name));
     let held = journals.clone().map(|path| fs::read(path).unwrap());
     assert!(!held.concat().is_empty());
 
-    change_database(&rig, "DROP TRIGGER full");
-    rig.relay.process.wait_for("being written again");
-    assert_eq!(rig.row(&first.headers)["outcome"], "completed");
+    change_database(&rig, ["DROP TRIGGER full", "ALTER TABLE ledger DROP CONSTRAINT no_room"]);
+    rig.relay.process.wait_for_nth("being written again", nodes);
+    assert_eq!(rig.rows()[0]["outcome"], "completed");
     assert_eq!(rig.row(&rig.call("raw", json!({})).headers)["outcome"], "completed");
 
     // As if it had died between committing that batch and emptying its file, in the middle of a line.
@@ -91,7 +96,7 @@ fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once(
     }
     rig.relay.restart();
     eventually("the figures are back", || observed(&rig, "raw")["calls"] != 0);
-    assert_eq!((rig.rows().len(), &observed(&rig, "raw")["calls"]), (2, &json!(2)));
+    assert_eq!((rig.rows().len(), &observed(&rig, "raw")["calls"]), (nodes + 1, &json!(nodes + 1)));
 }
 
 #[test]

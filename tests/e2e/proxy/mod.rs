@@ -4,7 +4,7 @@ mod a2a;
 mod boundaries;
 mod faults;
 mod headers;
-mod ledger;
+pub mod ledger;
 mod mcp;
 mod native_a2a;
 mod native_mcp;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::rig::Rig;
 use super::target::{Seen, Target, begin, chunk, hang, respond};
-use crate::harness::{Answer, Client, folder_holds};
+use crate::harness::{Answer, Client};
 
 const OPENED: &str = "id: 0\ndata:\n\ndata: {\"id\": 1, \"result\": {}}\n\n";
 
@@ -108,7 +108,7 @@ fn only_the_protocols_headers_and_those_named_cross_the_relay() {
     );
     let row = rig.row(&answer.headers);
     assert_eq!([&row["method"], &row["review"]["state"]], ["tools/call", "optional"]);
-    assert!(!folder_holds(&rig.relay.data, "callers-secret"));
+    assert!(!rig.relay.holds("callers-secret"));
     let review = json!({"transaction_id": row["transaction_id"], "success": true, "score": 9});
     rig.caller.post("/review", review).has_status(200);
 }

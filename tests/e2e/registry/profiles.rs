@@ -158,10 +158,7 @@ fn an_upstream_header_is_secret_and_stays_with_its_endpoint() {
 
     market.relay.restart();
     assert_eq!(call(&own, "vault").ok()["body"]["secret"], "hunter2-hunter2");
-    for file in ["relay.db", "relay.db-wal"] {
-        let stored = std::fs::read(market.relay.data.join(file)).unwrap_or_default();
-        assert!(!String::from_utf8_lossy(&stored).contains("hunter2"), "{file}");
-    }
+    assert!(!market.relay.holds("hunter2"));
 
     let moved = json!({ "agent_id": "vault", "endpoint_url": market.site.url("/moved") });
     assert_eq!(own.post("/update", moved).ok()["flags"], json!(["recently_changed"]));

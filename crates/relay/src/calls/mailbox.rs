@@ -58,7 +58,7 @@ impl Relay {
         change.tx.insert_transactions(&[super::opening(request, now)]).await?;
         change.announce(News::Job { callee: callee.clone(), call, event: None });
         change.commit().await?;
-        self.switchboard.jack(callee).count(&caller.address, now);
+        self.allowances.count(&caller.address, callee, now).await;
         Ok(receipt(&job))
     }
 
@@ -77,7 +77,7 @@ impl Relay {
     }
 
     /// The event that states where a job stands now, if there is such a job.
-    pub(super) async fn job_event(
+    pub(crate) async fn job_event(
         &self,
         callee: &Address,
         call: &CallKey,
@@ -108,8 +108,9 @@ impl Relay {
             // A failure is logged where it becomes an `Error`, and the next round tries again.
             let _ = self.sweep(&mut scrub_owed).await;
             if round % FORGET_IDLE_EVERY == 0 {
-                self.switchboard.forget_idle(self.clock.now());
-                self.limits.forget_idle();
+                self.switchboard.forget_idle();
+                self.allowances.forget_idle(self.clock.now());
+                self.limits.forget_idle().await;
             }
             self.clock.sleep_until(next).await;
         }

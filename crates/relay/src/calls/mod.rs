@@ -1,22 +1,34 @@
 //! Sealed calls: from a caller's request, to the listener's socket or the mailbox, and back.
 
+mod allowance;
+mod crossing;
 mod mailbox;
 mod session;
 mod switchboard;
 mod watch;
 
 use agentcall_core::failure::{Code, Failure};
-use agentcall_core::id::{CallId, CallKey};
+use agentcall_core::id::{CallId, CallKey, NodeId};
 use agentcall_core::ledger::{Protocol, Review, Row};
 use agentcall_core::name::Address;
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{CallEvent, Delivery, SealedRequest, ToListener, VERSION};
+use agentcall_host::socket::Sender;
+pub(crate) use allowance::Allowances;
+use crossing::Crossing;
+pub(crate) use crossing::{Ask, Crossings};
 pub(crate) use switchboard::Switchboard;
 pub(crate) use watch::Watch;
 
 use crate::Relay;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::Caller;
+
+/// The way to a listener.
+pub(crate) enum Route {
+    Here(Sender),
+    Through(NodeId),
+}
 
 impl Relay {
     /// Delivers a request, or queues it. Sending one twice runs nothing twice.
@@ -30,8 +42,7 @@ impl Relay {
             return Err(Failure::new(Code::ProtocolError, detail).into());
         }
         let callee = self.visible_line(&caller.address, &header.to)?;
-        let jack = self.switchboard.jack(&header.to);
-        let mut watch = Watch::new(jack.clone(), header.call(), &self.clock)?;
+        let mut watch = Watch::new(self.switchboard.jack(&header.to), header.call(), &self.clock)?;
         let may_queue = header.may_queue && callee.card.offline;
         let mut older_work_waits = false;
         if may_queue {
@@ -45,29 +56,29 @@ impl Relay {
         if header.key_id != callee.keys.record.key_id() {
             return Ok(watch.starting_with(CallEvent::StaleKey(callee.keys.clone())));
         }
-        if !may_queue {
-            jack.socket(&header.to)?;
+        let route = self.route(&header.to).await?;
+        if !may_queue && route.is_none() {
+            return Err(offline(&header.to).into());
         }
-        if self.limits.enabled {
-            jack.allow(&caller.address, callee.card.calls_per_hour, self.clock.now())
-                .inspect_err(|_| _ = self.metrics.calls_refused.inc())?;
-        }
-        if may_queue && (older_work_waits || !jack.is_online()) {
-            return Ok(watch.starting_with(self.enqueue(caller, &request).await?));
-        }
+        let (parties, limit) = ((&caller.address, &header.to), callee.card.calls_per_hour);
+        let allowed = self.allowances.allow(parties, limit, self.clock.now()).await?;
+        allowed.inspect_err(|_| _ = self.metrics.calls_refused.inc())?;
+        let Some(route) = route.filter(|_| !older_work_waits) else {
+            return match self.enqueue(caller, &request).await {
+                Err(Error::Unconfirmed) => Ok(watch.cut_short()),
+                receipt => Ok(watch.starting_with(receipt?)),
+            };
+        };
 
-        let socket = jack.socket(&header.to)?;
-        if socket.is_crowded() {
-            return Err(Failure::new(
-                Code::Busy,
-                format!("{} is still receiving other calls", header.to),
-            )
-            .into());
+        if matches!(&route, Route::Here(socket) if socket.is_crowded()) {
+            return Err(crowded(&header.to).into());
         }
         self.ledger.admit().await?;
         self.ledger.record(opening(&request, self.clock.now()))?;
+        self.ledger.secure().await?;
         let delivery = Delivery { request, identity: caller.keys.identity, queued: false };
-        watch.ask(&socket, &ToListener::Deliver(Box::new(delivery)));
+        let frame = ToListener::Deliver(Box::new(delivery));
+        self.ask(&mut watch, route, (header.to.clone(), header.call()), frame).await;
         Ok(watch)
     }
 
@@ -85,8 +96,7 @@ impl Relay {
         if self.job_event(callee, &call).await?.is_none() {
             self.visible_line(&caller.address, callee)?;
         }
-        let jack = self.switchboard.jack(callee);
-        let mut watch = Watch::new(jack.clone(), call.clone(), &self.clock)?;
+        let mut watch = Watch::new(self.switchboard.jack(callee), call.clone(), &self.clock)?;
         if cancel {
             self.cancel_job(callee, &call).await?;
         }
@@ -95,9 +105,35 @@ impl Relay {
             return Ok(watch.starting_with(event));
         }
         let ask = if cancel { ToListener::Cancel } else { ToListener::Query };
-        watch.ask(&jack.socket(callee)?, &ask(call));
+        let route = self.route(callee).await?.ok_or_else(|| offline(callee))?;
+        self.ask(&mut watch, route, (callee.clone(), call.clone()), ask(call)).await;
         Ok(watch)
     }
+
+    /// `None` if the line has no listener connected to any node.
+    pub(crate) async fn route(&self, line: &Address) -> Result<Option<Route>> {
+        Ok(match (self.switchboard.jack(line).socket(), &self.node) {
+            (None, Some(node)) => node.holder_of(line).await?.map(Route::Through),
+            (socket, _) => socket.map(Route::Here),
+        })
+    }
+
+    async fn ask(&self, watch: &mut Watch, by: Route, of: (Address, CallKey), frame: ToListener) {
+        match by {
+            Route::Here(socket) => watch.ask(&socket, &frame),
+            Route::Through(node) => {
+                watch.await_answer(Some(Box::pin(Crossing::open(self, node, of, frame)).await));
+            }
+        }
+    }
+}
+
+fn offline(line: &Address) -> Failure {
+    Failure::new(Code::Offline, format!("{line} has no listener connected"))
+}
+
+fn crowded(line: &Address) -> Failure {
+    Failure::new(Code::Busy, format!("{line} is still receiving other calls"))
 }
 
 fn opening(request: &SealedRequest, now: Timestamp) -> Row {

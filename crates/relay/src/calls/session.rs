@@ -8,8 +8,9 @@ use agentcall_core::job::{Event, Reason};
 use agentcall_core::ledger::Closing;
 use agentcall_core::limits::PIECE_BYTES;
 use agentcall_core::wire::{CallEvent, Delivery, Report, SealedPart, ToListener, ToRelay};
+use agentcall_host::random;
 use agentcall_host::socket::{Sender, Socket};
-use agentcall_store::{Connection, Db, StoredJob};
+use agentcall_store::{Connection, Db, Place, StoredJob};
 use tokio::sync::Notify;
 
 use super::switchboard::Jack;
@@ -21,6 +22,8 @@ struct Session {
     relay: Relay,
     line: Caller,
     jack: Arc<Jack>,
+    /// Tells this socket from the line's others, on any node.
+    id: i64,
     socket: Sender,
     dispatch: Dispatch<CallKey>,
 }
@@ -30,23 +33,25 @@ impl Relay {
     /// failure ends it too: the listener reconnects, and is asked again for what was not stored.
     pub(crate) async fn attend(self, line: Caller, mut socket: Socket) {
         let (jack, bell) = (self.switchboard.jack(&line.address), Arc::new(Notify::new()));
-        let sender = socket.sender().clone();
-        jack.plug_in(sender.clone(), bell.clone());
-        tracing::info!(line = %line.address, "listener connected");
-
+        let (id, sender) = (i64::from_be_bytes(random()), socket.sender().clone());
         let mut session =
-            Session { relay: self, line, jack, socket: sender, dispatch: Dispatch::default() };
+            Session { relay: self, line, jack, id, socket: sender, dispatch: Dispatch::default() };
         let reason =
             session.run(&mut socket, &bell).await.unwrap_or_else(|error| error.to_string());
-        session.jack.unplug(&bell);
-        tracing::info!(line = %session.line.address, %reason, "listener disconnected");
+        session.jack.unplug(id);
         Box::pin(socket.close()).await;
+        if let Some(node) = &session.relay.node {
+            Box::pin(node.release(&session.line.address, id)).await;
+        }
+        tracing::info!(line = %session.line.address, %reason, "listener disconnected");
     }
 }
 
 impl Session {
     /// Steps are boxed so that an idle listener holds none of their state.
     async fn run(&mut self, socket: &mut Socket, bell: &Arc<Notify>) -> Result<String> {
+        Box::pin(self.plug_in(bell.clone())).await?;
+        tracing::info!(line = %self.line.address, "listener connected");
         Box::pin(self.resume_jobs()).await?;
         // The key may have changed between the handshake and now.
         bell.notify_one();
@@ -54,8 +59,8 @@ impl Session {
             tokio::select! {
                 biased;
                 () = bell.notified() => {
-                    if !self.jack.holds(bell) {
-                        return Ok("a newer socket holds the line".to_owned());
+                    if !self.jack.holds(self.id) {
+                        return Ok("it no longer holds the line".to_owned());
                     }
                     self.relay.directory.with_key(self.line.key).ok_or_else(Error::unauthorized)?;
                     Box::pin(self.offer_job()).await?;
@@ -66,6 +71,23 @@ impl Session {
                 },
             }
         }
+    }
+
+    async fn plug_in(&self, bell: Arc<Notify>) -> Result<()> {
+        let plug_in = || self.jack.plug_in(self.id, self.socket.clone(), bell);
+        let Some(node) = &self.relay.node else {
+            plug_in();
+            return Ok(());
+        };
+        let _claiming = self.jack.claiming.lock().await;
+        let here = Place { node: node.id(), socket: self.id };
+        node.claim(&self.line.address, here).await?;
+        plug_in();
+        // The claim went with the node's old id, if it has rejoined meanwhile.
+        if node.id() != here.node {
+            self.jack.unplug(self.id);
+        }
+        Ok(())
     }
 
     async fn take(&mut self, frame: ToRelay) -> Result<()> {
@@ -144,8 +166,8 @@ impl Session {
         let at = self.relay.clock.now();
         let event = match report {
             Report::Running { left_ms, began } => {
-                if began && self.relay.limits.enabled && self.jack.is_watched(&call) {
-                    self.jack.count(&call.from, at);
+                if began && self.jack.is_watched(&call) {
+                    self.relay.allowances.count(&call.from, &self.line.address, at).await;
                 }
                 CallEvent::Running { at, left_ms: Some(left_ms) }
             }
@@ -153,16 +175,18 @@ impl Session {
             Report::Piece(part) => CallEvent::Piece(part),
             Report::Unknown => CallEvent::Unknown,
             Report::Ended { ending, outcome } => {
-                self.end_live(&call, ending.into(), Some(outcome))?
+                self.end_live(&call, ending.into(), Some(outcome)).await?
             }
-            Report::Interrupted => self.end_live(&call, Reason::IndeterminateExecution, None)?,
-            Report::Unreadable => self.end_live(&call, Reason::DeliveryFailed, None)?,
+            Report::Interrupted => {
+                self.end_live(&call, Reason::IndeterminateExecution, None).await?
+            }
+            Report::Unreadable => self.end_live(&call, Reason::DeliveryFailed, None).await?,
         };
         self.jack.tell(&call, &event);
         Ok(())
     }
 
-    fn end_live(
+    async fn end_live(
         &self,
         call: &CallKey,
         reason: Reason,
@@ -171,6 +195,7 @@ impl Session {
         let (id, at) = (call.transaction(&self.line.address), self.relay.clock.now());
         let response_bytes = outcome.as_ref().map_or(0, |part| part.ciphertext.len());
         self.relay.ledger.close(Closing::sealed(id, at, reason, response_bytes))?;
+        self.relay.ledger.secure().await?;
         Ok(CallEvent::Ended { at, reason, outcome })
     }
 

@@ -12,6 +12,7 @@ use agentcall_host::Clock;
 use agentcall_host::socket::Sender;
 use tokio::sync::mpsc;
 
+use super::crossing::Crossing;
 use super::switchboard::Jack;
 
 pub(crate) struct Watch {
@@ -20,6 +21,8 @@ pub(crate) struct Watch {
     clock: Clock,
     first: Option<CallEvent>,
     events: mpsc::Receiver<CallEvent>,
+    /// The listener's events, if another node holds its socket.
+    crossing: Option<Crossing>,
     /// When to give up on the listener. A job has none: its own states cover every wait.
     deadline: Option<Timestamp>,
     ended: bool,
@@ -34,6 +37,7 @@ impl Watch {
             clock: clock.clone(),
             first: None,
             events,
+            crossing: None,
             deadline: None,
             ended: false,
         })
@@ -47,7 +51,18 @@ impl Watch {
     /// Sends the listener a frame that it must answer. Past the skew it would refuse the request.
     pub(super) fn ask(&mut self, socket: &Sender, frame: &ToListener) {
         socket.send(frame);
+        self.await_answer(None);
+    }
+
+    pub(super) fn await_answer(&mut self, crossing: Option<Crossing>) {
+        self.crossing = crossing;
         self.deadline = Some(self.clock.now() + CLOCK_SKEW);
+    }
+
+    /// Ends the stream with no word, so that the caller asks again.
+    pub(super) fn cut_short(mut self) -> Self {
+        self.ended = true;
+        self
     }
 
     /// `None` after the last event, or sooner if the caller must ask again.
@@ -70,9 +85,11 @@ impl Watch {
     }
 
     async fn wait(&mut self) -> Option<CallEvent> {
+        let crossed = async { Some(self.crossing.as_mut()?.events.recv().await) };
         tokio::select! {
             biased;
             event = self.events.recv() => event,
+            Some(event) = crossed => event,
             () = self.clock.sleep_until(self.deadline.unwrap_or(Timestamp::MAX)) => {
                 Some(CallEvent::Failed(Failure::new(Code::Timeout, "the listener did not answer in time")))
             }

@@ -38,7 +38,7 @@ async fn listen(
     caller: Caller,
     mut request: Request,
 ) -> Result<Response> {
-    relay.limits.sockets.take(&caller.id)?;
+    relay.limits.sockets.take(&caller.id).await?;
     let response = create_response_with_body(&request, Body::empty).map_err(|error| {
         unreadable(StatusCode::BAD_REQUEST, format!("this route is a WebSocket: {error}"))
     })?;

@@ -39,13 +39,13 @@ impl Relay {
                 Err(rejected) => requester.rejected = requester.rejected.or(Some(rejected)),
             }
         }
-        self.meter(&requester, Client::of(parts).0)?;
+        self.meter(&requester, Client::of(parts).0).await?;
         Ok(requester)
     }
 
-    fn identify_by_keys(&self, parts: &Parts) -> Result<Requester> {
+    async fn identify_by_keys(&self, parts: &Parts) -> Result<Requester> {
         let requester = self.key_holder(parts);
-        self.meter(&requester, Client::of(parts).0)?;
+        self.meter(&requester, Client::of(parts).0).await?;
         Ok(requester)
     }
 
@@ -67,7 +67,7 @@ impl FromRequestParts<Relay> for Requester {
     async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
         match parts.method {
             Method::GET | Method::DELETE => relay.identify(parts, &[]).await,
-            _ => relay.identify_by_keys(parts),
+            _ => relay.identify_by_keys(parts).await,
         }
     }
 }
@@ -76,7 +76,7 @@ impl FromRequestParts<Relay> for Principal {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, relay: &Relay) -> Result<Self> {
-        relay.identify_by_keys(parts)?.principal.ok_or_else(Error::unauthorized)
+        relay.identify_by_keys(parts).await?.principal.ok_or_else(Error::unauthorized)
     }
 }
 

@@ -48,5 +48,5 @@ async fn view(
     caller: Caller,
     Path((org, handle)): Path<(Org, Handle)>,
 ) -> Result<Json<LineView>> {
-    relay.view_line(&caller, &Address { org, handle }).map(Json)
+    relay.view_line(&caller, &Address { org, handle }).await.map(Json)
 }

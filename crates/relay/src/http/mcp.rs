@@ -60,7 +60,7 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
         drop(open);
         // A tool's own request is metered as any other is.
         if !is_open {
-            relay.meter(&holder, Client::of(&parts).0)?;
+            relay.meter(&holder, Client::of(&parts).0).await?;
         }
         let (bytes, sessions) = if holder.is_anonymous() { FOR_STRANGERS } else { FOR_KEYS };
         if named.is_none() && count >= sessions {

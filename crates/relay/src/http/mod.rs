@@ -16,7 +16,9 @@ mod status;
 use agentcall_core::failure::Failure;
 use agentcall_core::proxy::headers::TRANSACTION;
 use axum::Router;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use extract::Json;
 pub(crate) use mcp::Sessions as McpSessions;
@@ -25,11 +27,25 @@ use serde::Serialize;
 pub(crate) use status::serve_monitors;
 
 use crate::Relay;
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 pub(crate) fn router(relay: Relay) -> Router {
     let api = api(relay.clone());
-    api.clone().merge(mcp::routes(relay, api))
+    let router = api.clone().merge(mcp::routes(relay.clone(), api));
+    if relay.node.is_some() {
+        router.layer(map_request_with_state(relay, catch_up))
+    } else {
+        router
+    }
+}
+
+/// Whatever another node has acknowledged holds for this request.
+async fn catch_up(State(relay): State<Relay>, request: Request) -> Result<Request> {
+    // A monitor is told in its own way that the database is down.
+    if !matches!(request.uri().path(), "/health" | "/ready" | "/metrics") {
+        relay.node().catch_up().await?;
+    }
+    Ok(request)
 }
 
 fn api(relay: Relay) -> Router {

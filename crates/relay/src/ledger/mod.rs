@@ -2,10 +2,14 @@
 //!
 //! An append reaches the kernel, so it outlives this process. A batch is synced, so it outlives
 //! the machine. No reply waits for the database, its syncs or its checkpoints.
+//!
+//! With several nodes, another may be asked about a call at once, so a reply does wait for its
+//! batch: the rows that gather during one commit share the next.
 
 mod journal;
 mod observer;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
@@ -20,6 +24,7 @@ use agentcall_store::Store;
 use anyhow::Context;
 use journal::{Batch, Entry, Journal};
 use observer::Observer;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -39,8 +44,11 @@ pub(crate) struct Ledger(Arc<Shared>);
 
 struct Shared {
     store: Store,
+    is_shared: bool,
     journal: Journal,
     observer: Observer,
+    /// The callees of batches that the other nodes have not been told of.
+    untold: Mutex<HashSet<AgentId>>,
     progress: watch::Sender<Progress>,
     /// A batch has its first entry.
     begun: Notify,
@@ -73,15 +81,16 @@ impl Ledger {
     pub(crate) async fn recover(
         paths: &[PathBuf; 2],
         store: &Store,
+        is_shared: bool,
         clock: &Clock,
     ) -> anyhow::Result<(Self, impl Future<Output = ()> + use<>)> {
-        for batch in Journal::leftovers(paths)? {
-            commit(store, &batch).await.context("could not recover the ledger from its journal")?;
-        }
+        take_in_journals(paths, store).await?;
         let ledger = Self(Arc::new(Shared {
             store: store.clone(),
+            is_shared,
             journal: Journal::create(paths)?,
             observer: Observer::new(store.clone(), clock.clone()),
+            untold: Mutex::default(),
             progress: watch::Sender::new(Progress { committed: 0, health: Health::Sound }),
             begun: Notify::new(),
             wanted: Notify::new(),
@@ -129,14 +138,24 @@ impl Ledger {
         }
     }
 
+    /// To be awaited after recording and before replying: every node can then read the row.
+    pub(crate) async fn secure(&self) -> Result<()> {
+        if self.0.is_shared { Box::pin(self.settle()).await } else { Ok(()) }
+    }
+
     /// From memory, and about a second behind the ledger.
     pub(crate) fn observed(&self, agent: &AgentId) -> Observed {
         self.0.observer.figures(agent)
     }
 
-    /// Tells of a row that was ended by a transaction other than the ledger's own.
-    pub(crate) fn observe(&self, callee: AgentId) {
-        self.0.observer.touch([&callee]);
+    /// Tells of rows that were ended by a transaction other than the ledger's own.
+    pub(crate) fn observe(&self, callees: &[AgentId]) {
+        self.0.observer.touch(callees);
+    }
+
+    /// The agents whose rows this node has committed since it was last asked.
+    pub(crate) fn take_observed(&self) -> Vec<AgentId> {
+        self.0.untold.lock().drain().collect()
     }
 
     pub(crate) fn calls(&self) -> &Calls {
@@ -209,13 +228,24 @@ impl Shared {
     async fn write(&self, batch: &Batch) -> anyhow::Result<()> {
         let closed = commit(&self.store, batch).await?;
         let callees = batch.rows.iter().map(|row| &row.callee);
-        self.observer.touch(callees.chain(closed.iter().map(|row| &row.callee)));
+        let callees = callees.chain(closed.iter().map(|row| &row.callee));
+        self.observer.touch(callees.clone());
+        if self.is_shared {
+            self.untold.lock().extend(callees.cloned());
+        }
         self.journal.release(batch)?;
         let whole = batch.rows.iter().filter_map(|row| Some((row.protocol, row.end?)));
         self.calls.count(whole.chain(closed.iter().map(|row| (row.protocol, row.end))));
         self.writing.store(0, Relaxed);
         Ok(())
     }
+}
+
+pub(crate) async fn take_in_journals(paths: &[PathBuf; 2], store: &Store) -> anyhow::Result<()> {
+    for batch in Journal::leftovers(paths)? {
+        commit(store, &batch).await.context("could not recover the ledger from its journal")?;
+    }
+    Ok(())
 }
 
 /// Returns the rows that it closed.

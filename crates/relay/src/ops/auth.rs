@@ -63,12 +63,14 @@ impl Relay {
     }
 
     /// A good key never counts against its client's address, so a noisy neighbour locks nobody out.
-    pub(crate) fn meter(&self, requester: &Requester, client: IpAddr) -> Result<()> {
+    pub(crate) async fn meter(&self, requester: &Requester, client: IpAddr) -> Result<()> {
         if let Some(agent) = requester.agent() {
-            self.limits.requests.take(&agent.id)?;
+            self.limits.requests.take(&agent.id).await?;
         } else if requester.is_anonymous() {
             let Limits { failed_logins, strangers, .. } = &self.limits;
-            if requester.rejected.is_some() { failed_logins } else { strangers }.take(&client)?;
+            if requester.rejected.is_some() { failed_logins } else { strangers }
+                .take(&client)
+                .await?;
         }
         Ok(())
     }

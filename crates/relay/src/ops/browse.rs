@@ -88,7 +88,7 @@ impl Relay {
         domain_url: &str,
     ) -> Result<Imported> {
         self.require_directory(requester)?;
-        self.limits.imports.take(&client)?;
+        self.limits.imports.take(&client).await?;
         let given = domain_url.trim();
         let url =
             if given.contains("://") { given.parse() } else { format!("https://{given}").parse() };

@@ -31,7 +31,7 @@ impl Relay {
         client: IpAddr,
         fields: Fields,
     ) -> Result<Registration> {
-        let sponsor = self.sponsor(requester, client, &fields)?;
+        let sponsor = self.sponsor(requester, client, &fields).await?;
         let id = AgentId::chosen(&fields.agent_id).ok_or_else(|| {
             Error::Invalid(format!(
                 "agent_id takes 1 to {} letters, digits, dots, underscores and hyphens",
@@ -158,7 +158,7 @@ impl Relay {
     }
 
     /// Who vouches for a new agent. Nobody need, if registration is open.
-    fn sponsor<'a>(
+    async fn sponsor<'a>(
         &self,
         requester: &'a Requester,
         client: IpAddr,
@@ -181,7 +181,7 @@ impl Relay {
         if fields.name_an_org() {
             return Err(takes_an_org_key("org_name and org_domain"));
         }
-        self.limits.enrolments.take(&client)?;
+        self.limits.enrolments.take(&client).await?;
         Ok(None)
     }
 

@@ -22,16 +22,20 @@ impl Relay {
         Ok(line.ok_or_else(|| Failure::unknown_handle(address))?)
     }
 
-    pub(crate) fn view_line(&self, caller: &Caller, address: &Address) -> Result<LineView> {
+    pub(crate) async fn view_line(&self, caller: &Caller, address: &Address) -> Result<LineView> {
         let line = self.visible_line(&caller.address, address)?;
+        // Only its owner learns whether a line is online.
+        let mut online = None;
+        if caller.address == *address {
+            online = Some(self.route(address).await?.is_some());
+        }
         Ok(LineView {
             keys: line.keys.clone(),
             card_version: line.card.version,
             entries: line.entries_for(&caller.address).cloned().collect(),
             offline: line.card.offline,
             now: self.clock.now(),
-            online: (caller.address == *address)
-                .then(|| self.switchboard.jack(address).is_online()),
+            online,
         })
     }
 

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 
 impl Relay {
     pub(crate) async fn enrol(&self, client: IpAddr, enrolment: Enrolment) -> Result<Member> {
-        self.limits.enrolments.take(&client)?;
+        self.limits.enrolments.take(&client).await?;
         let Enrolment { secret, handle, key, keys } = enrolment;
         let refuse = |why: &str| {
             Error::Forbidden(format!("this invite is {why}; ask an admin for a new one"))

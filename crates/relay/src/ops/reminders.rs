@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentcall_core::access::{Principal, Requester};
 use agentcall_core::agent::{Agent, AgentId};
-use agentcall_core::ledger::{Review, Row};
+use agentcall_core::ledger::Review;
 use agentcall_core::registry::Due;
 use agentcall_core::review::{Debt, FIRST_WARNING, REVIEW_WITHIN, Terms, waiver};
 use agentcall_core::time::Timestamp;
@@ -26,10 +26,10 @@ const NONCE_MARGIN: Duration = Duration::from_mins(10);
 pub(crate) struct Warnings(RwLock<HashMap<AgentId, Debt>>);
 
 impl Warnings {
-    pub(super) fn set(&self, caller: &AgentId, oldest: Option<Row>) {
+    pub(crate) fn set(&self, caller: AgentId, oldest: Option<Debt>) {
         match oldest {
-            Some(row) => self.0.write().insert(caller.clone(), row.into()),
-            None => self.0.write().remove(caller),
+            Some(debt) => self.0.write().insert(caller, debt),
+            None => self.0.write().remove(&caller),
         };
     }
 }

@@ -10,7 +10,7 @@ use agentcall_core::trust::Rating;
 
 use super::auth::{no_agent, require_agent};
 use crate::Relay;
-use crate::change::Change;
+use crate::change::{Change, News};
 use crate::error::{Error, Result};
 
 impl Relay {
@@ -63,10 +63,10 @@ impl Relay {
         if receiver.standing.is_capped_for(&rater) {
             change.tx.waive_reviews(&rater.id, &receiver.id).await?;
         }
-        let oldest = change.tx.owed_by(&rater.id, 1).await?.pop();
+        let oldest = change.tx.owed_by(&rater.id, 1).await?.pop().map(Into::into);
+        change.announce(News::Debts { caller: rater.id, oldest });
         change.save(receiver.clone()).await?;
         change.commit().await?;
-        self.warnings.set(&rater.id, oldest);
         Ok(self.view(requester, &receiver))
     }
 

@@ -47,11 +47,11 @@ impl Relay {
             // One wording, so that a hidden agent cannot be told from an absent one.
             _ => return refuse("it does not verify with the public key of the agent in keyid"),
         };
-        let mut change = self.change().await?;
-        if !change.tx.spend_nonce(&agent.id, &claim.nonce, claim.stale_at).await? {
+        let mut tx = self.store.begin_alongside().await?;
+        if !tx.spend_nonce(&agent.id, &claim.nonce, claim.stale_at).await? {
             return refuse("its nonce has been used; sign the request again with a new one");
         }
-        change.commit().await?;
+        tx.commit().await?;
         Ok(Ok(agent))
     }
 

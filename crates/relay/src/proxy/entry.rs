@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 /// Dropped before it has ended, it records that the caller hung up.
 pub(super) struct Entry {
-    relay: Relay,
+    pub(super) relay: Relay,
     /// Taken when it ends.
     row: Option<Row>,
     /// Whether the ledger has the row already.
@@ -43,7 +43,7 @@ impl Entry {
         change(payment);
         let row = self.row.as_ref().expect("it has not ended");
         let save = async {
-            let mut tx = self.relay.store.begin().await?;
+            let mut tx = self.relay.store.begin_alongside().await?;
             tx.save_payments(&Vec::from_iter(row.payment.iter().map(|it| (row, it)))).await?;
             tx.set_review(row.id, row.review, None).await?;
             tx.commit().await

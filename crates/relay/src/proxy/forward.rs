@@ -27,13 +27,18 @@ const LONGEST_ANSWER: Duration = Duration::from_hours(1);
 impl Relay {
     pub(super) async fn forward(&self, mut passage: Passage, own: &HeaderMap) -> Result<Forwarded> {
         self.address(&mut passage, own).await?;
-        if passage.outgoing.payment.is_none() {
-            return self.exchange(passage).await;
+        let forwarded = if passage.outgoing.payment.is_none() {
+            self.exchange(passage).await
+        } else {
+            // What became of a payment is worth learning even if the payer hangs up.
+            let relay = self.clone();
+            let paid = self.drain.wait_for(async move { relay.exchange(passage).await });
+            tokio::spawn(paid).await.ok().flatten().ok_or(Error::Unlogged)?
+        };
+        if matches!(forwarded, Ok(_) | Err(Error::Target { .. })) {
+            self.ledger.secure().await.map_err(|_| Error::Unlogged)?;
         }
-        // What became of a payment is worth learning even if the payer hangs up.
-        let relay = self.clone();
-        let paid = tokio::spawn(self.drain.wait_for(async move { relay.exchange(passage).await }));
-        paid.await.ok().flatten().ok_or(Error::Unlogged)?
+        forwarded
     }
 
     /// Gives the request its headers. The caller's `own` go on only where they are named here.

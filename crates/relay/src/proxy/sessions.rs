@@ -62,7 +62,7 @@ impl Relay {
         session: &HeaderValue,
     ) -> Result<()> {
         let Passage { caller, target, stamp, .. } = passage;
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_alongside().await?;
         tx.forget_mcp_sessions(stamp.at - LIFETIME).await?;
         tx.add_mcp_session(&digest(caller.as_deref(), &target.agent, session), stamp.at).await?;
         Ok(tx.commit().await?)

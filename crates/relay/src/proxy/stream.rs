@@ -57,7 +57,7 @@ impl Passing {
             Err(Fault::Silent) => Outcome::Timeout,
             Err(_) => Outcome::Failed,
         };
-        self.end(outcome);
+        self.end(outcome).await;
         next
     }
 
@@ -95,12 +95,13 @@ impl Passing {
             self.outcome = Outcome::PaymentRequired;
             self.entry.settle(Payment::asked_again).await;
         }
-        self.end(self.outcome);
+        self.end(self.outcome).await;
     }
 
-    fn end(&mut self, outcome: Outcome) {
+    async fn end(&mut self, outcome: Outcome) {
         // The row was recorded when the id went out, and the ledger logs its own failure.
         _ = self.entry.end(outcome, None);
+        _ = self.entry.relay.ledger.secure().await;
     }
 }
 

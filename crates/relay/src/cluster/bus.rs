@@ -1,0 +1,103 @@
+//! NATS. Any message may be lost, and none is needed.
+
+use agentcall_core::id::{NodeId, RelayId};
+use agentcall_core::wire::{self, SealedPart};
+use anyhow::Context;
+use async_nats::connection::State;
+use async_nats::{Client, ConnectOptions, Event, Subscriber};
+use bytes::Bytes;
+use futures_util::stream::{Select, StreamExt, select};
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use url::Url;
+
+/// Messages that may wait to go out. Any more are dropped.
+const BACKLOG: usize = 4096;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Nudge {
+    News,
+    Letters,
+    Piece { watch: u64, part: SealedPart },
+}
+
+type Message = (String, Bytes);
+
+pub(crate) struct Bus {
+    relay: RelayId,
+    outgoing: mpsc::Sender<Message>,
+    /// Taken by [`Bus::run`]. Absent from the start if there is no NATS.
+    link: Mutex<Option<Link>>,
+}
+
+struct Link {
+    client: Client,
+    outgoing: mpsc::Receiver<Message>,
+    incoming: Select<Subscriber, Subscriber>,
+}
+
+impl Bus {
+    /// A node starts while NATS is down, as it goes on when NATS goes down.
+    pub(super) async fn connect(urls: &[Url], relay: RelayId, own: NodeId) -> anyhow::Result<Self> {
+        let (outgoing, queue) = mpsc::channel(BACKLOG);
+        let bus = Self { relay, outgoing, link: Mutex::new(None) };
+        let Some(first) = urls.first() else { return Ok(bus) };
+        let addresses = Vec::from_iter(urls.iter().map(Url::to_string));
+        let client = options(first).connect(addresses).await;
+        let client = client.context("could not use the URLs in --nats")?;
+        let incoming = select(
+            client.subscribe(bus.subject(None)).await?,
+            client.subscribe(bus.subject(Some(own))).await?,
+        );
+        *bus.link.lock() = Some(Link { client, outgoing: queue, incoming });
+        Ok(bus)
+    }
+
+    /// To one node, or to all the others.
+    pub(crate) fn send(&self, to: Option<NodeId>, nudge: &Nudge) {
+        _ = self.outgoing.try_send((self.subject(to), wire::encode(nudge)));
+    }
+
+    pub(super) async fn run(&self, hear: impl Fn(Nudge)) {
+        let Some(Link { client, mut outgoing, mut incoming }) = self.link.lock().take() else {
+            return;
+        };
+        let publish = async {
+            while let Some((subject, payload)) = outgoing.recv().await {
+                if client.connection_state() == State::Connected {
+                    _ = client.publish(subject, payload).await;
+                }
+            }
+        };
+        let listen = async {
+            while let Some(message) = incoming.next().await {
+                wire::decode(&message.payload).into_iter().for_each(&hear);
+            }
+        };
+        tokio::join!(publish, listen);
+    }
+
+    fn subject(&self, to: Option<NodeId>) -> String {
+        let to = to.map_or_else(|| "all".to_owned(), |node| node.process().to_string());
+        format!("agentcall.{}.{to}", self.relay)
+    }
+}
+
+/// The library does not read credentials from a URL, as the `nats` command does.
+fn options(url: &Url) -> ConnectOptions {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let options = match (url.username(), url.password()) {
+        ("", _) => ConnectOptions::new(),
+        (token, None) => ConnectOptions::with_token(decoded(token)),
+        (user, Some(password)) => {
+            ConnectOptions::with_user_and_password(decoded(user), decoded(password))
+        }
+    };
+    options.name("agentcall").retry_on_initial_connect().event_callback(async |event| match event {
+        Event::Connected => tracing::info!("connected to NATS"),
+        event => tracing::warn!(%event, "without NATS, calls between nodes are slower"),
+    })
+}
