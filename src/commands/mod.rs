@@ -6,6 +6,7 @@ mod audit;
 mod bridge;
 mod call;
 mod call_endpoint;
+mod console;
 mod contacts;
 mod doctor;
 mod find;
@@ -90,6 +91,8 @@ enum Command {
     Review(review::Review),
     /// List the calls in the relay's ledger: yours, or as an admin your org's
     Transactions(transactions::Transactions),
+    /// Open the relay's web console, with a link that signs you in
+    Console(console::Console),
     /// Serve the tools to find, call and review agents, as an MCP server on stdio
     Mcp(mcp::Mcp),
 
@@ -175,6 +178,7 @@ impl Cli {
             Command::Contacts(command) => command.run(cx),
             Command::Review(command) => command.run(cx).await,
             Command::Transactions(command) => command.run(cx).await,
+            Command::Console(command) => command.run(cx).await,
             Command::Agent(command) => command.run(cx).await,
             Command::Mcp(command) => command.run(cx).await,
             Command::Setup(command) => command.run(cx).await,

@@ -82,7 +82,7 @@ impl Command {
 }
 
 impl Operator {
-    fn api(self, cx: &Cx) -> Result<Api> {
+    pub(super) fn api(self, cx: &Cx) -> Result<Api> {
         let path = self.data.unwrap_or_else(|| relay::default_data(&cx.home));
         let data = DataFolder::at(&path)?;
         let local_url = data.url()?;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::reply::Screen;
 use super::setup::{self, AgentFlags};
-use super::{Cx, invite, relay};
+use super::{Cx, console, invite, relay};
 use crate::{output, signals};
 
 const FIRST_QUESTION: &str = "What is this project, and how do I run it?";
@@ -121,10 +121,19 @@ async fn demonstrate(line: &Line, cancel: CancellationToken) {
             .filter_map(|entry| entry.cause)
             .for_each(|cause| output::note(format_args!("The history says: {cause}")));
     }
+    match console::link(&line.api).await {
+        Ok(link) => output::note(format_args!(
+            "\nOpen the console with this link; {}:\n  {}",
+            console::terms(),
+            link.url.expose()
+        )),
+        Err(error) => _ = output::report(&error, false),
+    }
     output::note(format_args!(
         "\nFrom another terminal:\n  \
          agentcall call {address} \"<question>\"    ask; add --continue to follow up\n  \
-         agentcall invite create    invite a colleague\n\
+         agentcall invite create    invite a colleague\n  \
+         agentcall console    open the console again\n\
          Ctrl-C stops it. Run it again to carry on with the same data."
     ));
 }

@@ -30,6 +30,7 @@ use std::time::Duration;
 
 use agentcall_core::message::{Attachment, Usage};
 use agentcall_core::name::Address;
+use agentcall_core::shell::quote as shell_quote;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
@@ -176,8 +177,4 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-fn shell_quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -23,6 +23,8 @@ pub enum Purpose {
     Claim,
     /// What a local A2A client shows to `bridge`.
     Bridge,
+    /// A sign-in link's secret, or a session's.
+    Console,
 }
 
 impl Purpose {
@@ -32,7 +34,7 @@ impl Purpose {
             Self::Agent => "aidress-agent-sk-",
             Self::Admin => "agentcall-admin-sk-",
             Self::Org => "aidress-sk-live-",
-            Self::Invite | Self::Claim | Self::Bridge => "",
+            Self::Invite | Self::Claim | Self::Bridge | Self::Console => "",
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::id::TransactionId;
 use crate::job::Reason;
 use crate::name::Org;
 use crate::time::Timestamp;
+use crate::traffic::Parties;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Row {
@@ -30,6 +31,17 @@ pub struct Row {
     pub payment: Option<Payment>,
     /// Absent while the call is under way, and for good if the relay stopped meanwhile.
     pub end: Option<End>,
+}
+
+impl Row {
+    pub fn parties(&self) -> Parties<'_> {
+        Parties {
+            caller: self.caller.as_ref(),
+            caller_org: self.caller_org.as_ref(),
+            callee: &self.callee,
+            callee_org: self.callee_org.as_ref(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -169,6 +181,18 @@ words!(Outcome {
     DeliveryFailed,
     IndeterminateExecution,
 });
+
+impl Outcome {
+    /// `None` for the outcomes that say nothing of how well the agent works.
+    pub fn is_success(self) -> Option<bool> {
+        use Outcome::*;
+        match self {
+            Completed => Some(true),
+            Failed | Unreachable | Timeout | DeliveryFailed | IndeterminateExecution => Some(false),
+            PaymentRequired | Acknowledged | Canceled | Expired | Revoked => None,
+        }
+    }
+}
 
 words!(
     /// Where a row stands with its caller's review.

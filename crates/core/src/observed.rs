@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::agent::AgentId;
-use crate::ledger::{End, Outcome};
+use crate::ledger::End;
 use crate::time::Timestamp;
+use crate::traffic::{Flow, Parties};
 
 const WINDOW_DAYS: i64 = 30;
 const DAY_MS: i64 = 24 * 60 * 60 * 1_000;
@@ -38,14 +39,8 @@ impl Observed {
     pub fn of(bands: &[(u64, Count)], callers: u64) -> Self {
         let calls: u64 = bands.iter().map(|(_, count)| count.calls).sum();
         let successes: u64 = bands.iter().map(|(_, count)| count.successes).sum();
-        let percentile = |percent: u64| {
-            let mut seen = 0;
-            let reached = bands.iter().find(|(_, count)| {
-                seen += count.calls;
-                seen * 100 >= calls * percent
-            });
-            reached.map(|(band, _)| *band)
-        };
+        let percentile =
+            |percent| percentile(bands.iter().map(|(band, count)| (*band, count.calls)), percent);
         let per_mille = (successes * 1_000 + calls / 2).checked_div(calls);
         Self {
             calls,
@@ -65,25 +60,16 @@ pub struct Tally<'a> {
     pub calls: BTreeMap<(&'a AgentId, i64, u64), Count>,
     /// When each callee was last called by each caller.
     pub callers: BTreeMap<(&'a AgentId, &'a AgentId), Timestamp>,
+    pub flow: Flow<'a>,
 }
 
 impl<'a> Tally<'a> {
-    pub fn add(
-        &mut self,
-        callee: &'a AgentId,
-        caller: Option<&'a AgentId>,
-        at: Timestamp,
-        end: End,
-    ) {
-        use Outcome::*;
+    pub fn add(&mut self, parties: Parties<'a>, at: Timestamp, end: End) {
+        self.flow.add(parties, at, end);
+        let Parties { caller, callee, .. } = parties;
         // Otherwise anyone could sink the figures with no key, and an agent could lift its own.
         let Some(caller) = caller.filter(|caller| *caller != callee) else { return };
-        let success = match end.outcome {
-            Completed => true,
-            Failed | Unreachable | Timeout | DeliveryFailed | IndeterminateExecution => false,
-            // These say nothing of how well the agent works.
-            PaymentRequired | Acknowledged | Canceled | Expired | Revoked => return,
-        };
+        let Some(success) = end.outcome.is_success() else { return };
         let count = self.calls.entry((callee, day(at), band(end.duration_ms))).or_default();
         count.calls += 1;
         count.successes += u64::from(success);
@@ -101,8 +87,22 @@ pub fn day(at: Timestamp) -> i64 {
     at.0.div_euclid(DAY_MS)
 }
 
+/// `bands` are each a duration and its number of calls, in rising order of duration.
+pub(crate) fn percentile(
+    mut bands: impl Iterator<Item = (u64, u64)> + Clone,
+    percent: u64,
+) -> Option<u64> {
+    let all: u64 = bands.clone().map(|(_, calls)| calls).sum();
+    let mut seen = 0;
+    let reached = bands.find(|(_, calls)| {
+        seen += calls;
+        seen > 0 && seen * 100 >= all * percent
+    });
+    reached.map(|(band, _)| band)
+}
+
 /// The middle of the range that `ms` is counted in.
-fn band(ms: u64) -> u64 {
+pub(crate) fn band(ms: u64) -> u64 {
     let dropped = (u64::BITS - ms.leading_zeros()).saturating_sub(BAND_BITS);
     (ms >> dropped << dropped) + (1 << dropped >> 1)
 }
@@ -110,6 +110,7 @@ fn band(ms: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ledger::Outcome;
 
     #[test]
     fn a_band_is_within_seven_percent_of_its_durations() {
@@ -119,6 +120,8 @@ mod tests {
     #[test]
     fn figures_count_only_calls_that_tested_the_agent() {
         let (callee, caller) = (AgentId::stored("a"), AgentId::stored("b"));
+        let parties =
+            Parties { caller: Some(&caller), caller_org: None, callee: &callee, callee_org: None };
         let mut tally = Tally::default();
         let calls = [
             (Outcome::Completed, 3, 14),
@@ -127,7 +130,7 @@ mod tests {
         ];
         for (outcome, duration_ms, times) in calls {
             let end = End { outcome, status_code: None, response_bytes: 0, duration_ms };
-            (0..times).for_each(|_| tally.add(&callee, Some(&caller), Timestamp(0), end));
+            (0..times).for_each(|_| tally.add(parties, Timestamp(0), end));
         }
         let bands: Vec<_> = tally.calls.iter().map(|((.., band), count)| (*band, *count)).collect();
         let expected = Observed {

@@ -8,6 +8,7 @@ mod calls;
 mod change;
 mod cluster;
 mod connection;
+mod console;
 mod data;
 mod directory;
 mod drain;

@@ -61,7 +61,7 @@ impl Tx {
     }
 }
 
-fn agent(row: &AnyRow) -> Result<Agent> {
+pub(crate) fn agent(row: &AnyRow) -> Result<Agent> {
     Ok(Agent {
         id: AgentId::stored(&row.parsed::<String>("id")?),
         org: row.optional("org")?,

@@ -45,7 +45,7 @@ impl Tx {
     }
 }
 
-fn event(row: &AnyRow) -> Result<Event> {
+pub(crate) fn event(row: &AnyRow) -> Result<Event> {
     Ok(Event {
         at: row.time("at")?,
         org: row.parsed("org")?,

@@ -7,6 +7,7 @@ mod agents;
 mod audit;
 mod bulk;
 mod cluster;
+mod console;
 mod copy;
 mod credentials;
 mod invites;
@@ -23,10 +24,12 @@ mod sessions;
 mod snapshot;
 mod sqlite;
 mod status;
+mod traffic;
 
 use std::ops::{Deref, DerefMut};
 
 pub use cluster::Place;
+pub use console::OpenJob;
 pub use jobs::StoredJob;
 pub use ledger::Party;
 pub use retention::Totals;

@@ -61,6 +61,6 @@ impl Tx {
             query.bind(callee.as_str()).bind(caller.as_str()).bind(at.0)
         })
         .await?;
-        Ok(())
+        self.add_traffic(tally.flow).await
     }
 }

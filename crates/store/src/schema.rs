@@ -11,6 +11,7 @@ const BOTH: &[Dialect] = &[Dialect::Sqlite, Dialect::Postgres];
 const MIGRATIONS: &[(&str, &[Dialect], &str)] = &[
     ("relay", BOTH, include_str!("../migrations/0001_relay.sql")),
     ("nodes", &[Dialect::Postgres], include_str!("../migrations/0002_nodes.sql")),
+    ("console", BOTH, include_str!("../migrations/0003_console.sql")),
 ];
 
 /// A database keeps each migration's checksum, so these must go on giving the same text.

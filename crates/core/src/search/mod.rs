@@ -5,6 +5,7 @@
 //! are all sums and products of those bitmaps.
 //! The rest of an agent's rank does not depend on the query, so it is kept sorted.
 
+mod browse;
 mod order;
 mod phrase;
 mod slot;
@@ -15,6 +16,7 @@ mod text;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+pub use browse::Browse;
 use order::Order;
 pub use phrase::Phrase;
 use roaring::{MultiOps, RoaringBitmap};
@@ -146,6 +148,10 @@ impl Index {
     /// requester may see, so that nothing hidden moves a result.
     pub fn find(&self, requester: &Requester, terms: &Terms, limit: usize) -> Vec<Match> {
         let visible = self.listed_for(requester) | self.offered_to(requester);
+        self.best(requester, self.by_words(visible, terms), limit)
+    }
+
+    fn by_words(&self, visible: RoaringBitmap, terms: &Terms) -> Levels {
         let mut levels = Levels::from([(0, visible.clone())]);
         for stem in terms.stems() {
             let having = |weight| self.with_any(&[Facet::Word(stem.clone(), weight)]) & &visible;
@@ -156,7 +162,7 @@ impl Index {
             }
         }
         levels.remove(&0);
-        self.best(requester, levels, limit)
+        levels
     }
 
     /// Best first, and each agent once.

@@ -22,7 +22,7 @@ const BYTES_A_SECOND: usize = 16 << 10;
 /// A parser's error can quote a value of any length.
 const LONGEST_CAUSE: usize = 300;
 
-pub(super) async fn read(mut body: Body, limit: usize, clock: &Clock) -> Result<Bytes> {
+pub(crate) async fn read(mut body: Body, limit: usize, clock: &Clock) -> Result<Bytes> {
     let too_large = || Error::too_large("the request", limit);
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let mut whole = Gathered::expecting(declared.ok_or_else(too_large)?);

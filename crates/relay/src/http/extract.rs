@@ -16,10 +16,10 @@ use crate::error::{Error, Result};
 use crate::ops::Caller;
 
 /// The address that a request came from. No header is trusted for it.
-pub(super) struct Client(pub(super) IpAddr);
+pub(crate) struct Client(pub(crate) IpAddr);
 
 impl Client {
-    pub(super) fn of(parts: &Parts) -> Self {
+    pub(crate) fn of(parts: &Parts) -> Self {
         let ConnectInfo(peer) =
             parts.extensions.get::<ConnectInfo<SocketAddr>>().expect("the server adds it");
         Self(peer.ip())
@@ -42,7 +42,7 @@ impl FromRequestParts<Relay> for Caller {
     }
 }
 
-pub(super) struct Path<T>(pub(super) T);
+pub(crate) struct Path<T>(pub(crate) T);
 
 impl<T: DeserializeOwned + Send> FromRequestParts<Relay> for Path<T> {
     type Rejection = Error;
@@ -54,7 +54,7 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Relay> for Path<T> {
     }
 }
 
-pub(super) struct Query<T>(pub(super) T);
+pub(crate) struct Query<T>(pub(crate) T);
 
 impl<T: DeserializeOwned> FromRequestParts<Relay> for Query<T> {
     type Rejection = Error;
@@ -65,7 +65,7 @@ impl<T: DeserializeOwned> FromRequestParts<Relay> for Query<T> {
     }
 }
 
-pub(super) struct Json<T>(pub(super) T);
+pub(crate) struct Json<T>(pub(crate) T);
 
 impl<T: DeserializeOwned> FromRequest<Relay> for Json<T> {
     type Rejection = Error;

@@ -1,9 +1,9 @@
 //! The HTTP front end. A handler extracts, makes one call and shapes the answer.
 
-mod body;
+pub(crate) mod body;
 mod calls;
 mod credentials;
-mod extract;
+pub(crate) mod extract;
 mod lines;
 mod mcp;
 mod native;
@@ -32,6 +32,7 @@ use crate::error::{Error, Result};
 pub(crate) fn router(relay: Relay) -> Router {
     let api = api(relay.clone());
     let router = api.clone().merge(mcp::routes(relay.clone(), api));
+    let router = router.merge(crate::console::routes(relay.clone()));
     if relay.node.is_some() {
         router.layer(map_request_with_state(relay, catch_up))
     } else {

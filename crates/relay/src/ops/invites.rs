@@ -43,9 +43,7 @@ impl Relay {
         require_admin(principal, &org)?;
         let mut change = self.change().await?;
         if change.tx.org(&org).await?.is_none() {
-            return Err(Error::NotFound(format!(
-                "there is no org {org}; make it with `agentcall org create {org}`"
-            )));
+            return Err(no_org(&org));
         }
         self.issue(change, principal, org, new).await
     }
@@ -109,6 +107,10 @@ impl Relay {
         change.commit().await?;
         Ok(IssuedInvite { invite, secret, url: self.public_url.clone(), relay: self.id })
     }
+}
+
+pub(super) fn no_org(org: &Org) -> Error {
+    Error::NotFound(format!("there is no org {org}; make it with `agentcall org create {org}`"))
 }
 
 impl Change {

@@ -141,7 +141,7 @@ impl Change {
     }
 }
 
-fn member(agent: &Agent) -> Option<Member> {
+pub(super) fn member(agent: &Agent) -> Option<Member> {
     agent.line().map(|line| view(line, agent.created_at))
 }
 

@@ -117,11 +117,13 @@ impl Relay {
         Ok(oldest.map(Debt::from))
     }
 
-    /// Ends the penalties, and forgets the nonces, whose time is up.
+    /// Ends the penalties, and forgets the nonces, sessions and totals, whose time is up.
     async fn sweep_lapsed(&self) -> Result<()> {
         loop {
             let mut change = self.change().await?;
             change.tx.forget_nonces(change.now - NONCE_MARGIN).await?;
+            change.tx.forget_passes(change.now).await?;
+            change.tx.forget_traffic(change.now).await?;
             let agents = change.tx.agents_to_pardon(change.now).await?;
             if agents.is_empty() {
                 return change.commit().await;

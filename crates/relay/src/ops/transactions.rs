@@ -69,7 +69,7 @@ impl Relay {
     }
 }
 
-fn party(principal: &Principal) -> Party<'_> {
+pub(super) fn party(principal: &Principal) -> Party<'_> {
     match principal {
         Principal::Operator => Party::Everyone,
         Principal::Org(org) => Party::Org(org),
@@ -79,7 +79,7 @@ fn party(principal: &Principal) -> Party<'_> {
     }
 }
 
-fn includes(party: Party<'_>, row: &Row) -> bool {
+pub(super) fn includes(party: Party<'_>, row: &Row) -> bool {
     match party {
         Party::Everyone => true,
         Party::Org(org) => {

@@ -9,6 +9,7 @@ use agentcall_core::id::TransactionId;
 use agentcall_core::ledger::{Closing, Ended, Payment, Review, Row};
 use agentcall_core::name::Org;
 use agentcall_core::observed::Tally;
+use agentcall_core::traffic::Parties;
 pub use read::Party;
 
 use crate::bulk::{Bulk, Statement};
@@ -29,7 +30,8 @@ const CLOSE: Bulk = Bulk {
                 duration_ms = CASE WHEN ended_at > at THEN ended_at - at ELSE 0 END,
                 review = CASE WHEN review = 'barred' THEN reviewable ELSE review END
             FROM closing WHERE id = row_id AND outcome IS NULL
-            RETURNING at, caller, callee, protocol, outcome, status_code, response_bytes, duration_ms",
+            RETURNING at, caller, caller_org, callee, callee_org, protocol, outcome, status_code,
+                      response_bytes, duration_ms",
 };
 const SAVE_PAYMENTS: Bulk = Bulk {
     before: "INSERT INTO payments (id, payee_org, call_ref, outcome, record)",
@@ -45,7 +47,7 @@ impl Tx {
         self.save_payments(&Vec::from_iter(payments)).await?;
         let mut tally = Tally::default();
         for (row, end) in rows.iter().filter_map(|row| Some((row, row.end?))) {
-            tally.add(&row.callee, row.caller.as_ref(), row.at, end);
+            tally.add(row.parties(), row.at, end);
         }
         self.add_to_totals(tally).await
     }
@@ -55,17 +57,20 @@ impl Tx {
         let first: BTreeMap<_, _> = closings.iter().rev().map(|first| (first.id, first)).collect();
         let first = Vec::from_iter(first.into_values());
         let closed = self.bulk(&CLOSE, &first, |query, closing| bind_closing(query, closing));
-        let mut ended = Vec::new();
+        let (mut ended, mut orgs) = (Vec::new(), Vec::new());
         for row in closed.await? {
             if let Some(end) = read::end(&row)? {
                 let (caller, callee) = read::parties(&row)?;
                 let (at, protocol) = (row.time("at")?, row.parsed("protocol")?);
                 ended.push(Ended { at, caller, callee, protocol, end });
+                orgs.push([row.optional("caller_org")?, row.optional("callee_org")?]);
             }
         }
         let mut tally = Tally::default();
-        for Ended { callee, caller, at, end, .. } in &ended {
-            tally.add(callee, caller.as_ref(), *at, *end);
+        for (Ended { callee, caller, at, end, .. }, orgs) in ended.iter().zip(&orgs) {
+            let [caller_org, callee_org] = orgs.each_ref().map(Option::as_ref);
+            let parties = Parties { caller: caller.as_ref(), caller_org, callee, callee_org };
+            tally.add(parties, *at, *end);
         }
         self.add_to_totals(tally).await?;
         Ok(ended)
@@ -107,7 +112,7 @@ impl Tx {
     }
 
     async fn add_to_totals(&mut self, tally: Tally<'_>) -> Result<()> {
-        if self.dialect() == Dialect::Postgres && !tally.calls.is_empty() {
+        if self.dialect() == Dialect::Postgres && !tally.flow.is_empty() {
             sqlx::raw_sql(postgres::LOCK_TOTALS).execute(&mut *self.0).await?;
         }
         self.add_observations(tally).await
