@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use agentcall_host::files;
 use serde_json::{Value, json};
 
+use crate::console::Visitor;
 use crate::harness::mcp::Session;
 use crate::harness::{Client, ECHO, Person, Team, World};
 use crate::proxy::rig::LOOPBACK_TARGETS;
@@ -68,6 +69,7 @@ const ROUTES: &str = r#"
 401  403  422  422  422  422  | PUT /v1/me/key {}
 401  403  422  422  422  422  | PUT /v1/me/encryption-key {}
 401  403  422  422  422  422  | PUT /v1/me/card {}
+401  403  200  200  200  200  | POST /v1/console/links
 401  404  404  403  403  200+ | DELETE /agent/hidden
 401  403  403  403  403  200  | DELETE /v1/orgs/acme/members/ken
 "#;
@@ -87,6 +89,36 @@ no   no   no   ok+  ok+  ok+  | call_agent {"agent_id":"hidden","caller_agent_id
 no   no   no   no   ok   no   | review_transaction {"transaction_id":"$OUT","success":true,"score":9}
 no   no   ok   no   no   ok+k | list_org_agents {}
 no   no   no   no   no   no   | set_agent_key {"agent_key":"a guess"}
+"#;
+
+/// Below `/console`, each with the session that its key can get.
+const PAGES: &str = r#"
+401  401  200  200  200  200  | GET /
+200  200  200  200  200  200  | GET /sign-in
+401  401  200  200+ 200+k 200+k | GET /directory
+401  401  200  200+ 200+k 200+k | GET /directory?q=billing&org=acme
+401  401  404  200+ 200+ 200+ | GET /directory/hidden
+401  401  404  404  200k 200k | GET /directory/@acme/ken
+401  401  200  200  200+ 200+ | GET /ledger
+401  401  200  200  200+ 200+ | GET /ledger.csv
+401  401  200  200  200+ 200+ | GET /ledger.csv?agent=@acme/cat
+401  401  404  404  200+ 200+ | GET /ledger/$TXN
+401  401  403  403  303  403  | POST /ledger/$OUT/review success=true&score=9
+401  401  303  403  403  303  | GET /admin
+401  401  403  403  403  200  | GET /admin/acme/invites
+401  401  403  403  403  200  | POST /admin/acme/invites role=admin&days=1
+401  401  403  403  403  404  | POST /admin/acme/invites/inv_AAAAAAAAAAAAAAAAAAAAAA/revoke
+401  401  403  403  403  200k | GET /admin/acme/members
+401  401  403  403  403  200+ | GET /admin/acme/agents
+401  401  403  403  403  200+k | GET /admin/acme/audit
+401  401  200  403  403  403  | GET /admin/globex/audit
+401  401  403  403  403  403  | GET /admin/nowhere/audit
+401  401  403  403  403  201+ | POST /admin/acme/agents id=new$N&url=$URL
+401  401  404  403  403  303  | POST /admin/acme/agents/hidden/hide
+401  401  404  403  403  303  | POST /admin/acme/agents/hidden-tools/publish
+401  401  404  403  403  303  | POST /admin/acme/agents/hidden/withdraw
+401  401  403  403  403  303  | POST /admin/acme/members/ken/remove
+401  401  303  303  303  303  | POST /sign-out
 "#;
 
 const SEND: &str = r#"{"jsonrpc":"2.0","id":1,"method":"message/send","params":{"message":{"messageId":"m","role":"user","parts":[{"kind":"text","text":"hi"}]}}}"#;
@@ -215,6 +247,26 @@ fn every_route() {
         let start = format!(" {}", path.split('{').next().unwrap());
         assert!(rows(ROUTES).any(|(_, request)| request.contains(&start)), "{path} has no row");
     }
+}
+
+#[test]
+fn every_page() {
+    let scene = Scene::new();
+    let visitors = scene.clients.each_ref().map(|(_, client)| Visitor::with_key(client));
+    scene.check(PAGES, |column, request| {
+        let (visitor, mut words) = (&visitors[column], request.split(' '));
+        let answer = match (words.next().unwrap(), words.next().unwrap()) {
+            ("GET", path) => visitor.get(path),
+            (_, path) => {
+                let fields =
+                    words.flat_map(|body| body.split('&')).flat_map(|it| it.split_once('='));
+                visitor.post(path, &Vec::from_iter(fields))
+            }
+        };
+        // HTML has a word of its own that is the agent's name.
+        let text = answer.text.replace("type=\"hidden\"", "").replace(" hidden>", "");
+        (answer.status.to_string(), text)
+    });
 }
 
 #[test]

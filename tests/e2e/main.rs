@@ -9,6 +9,7 @@ mod calling;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod connections;
+mod console;
 mod contexts;
 mod crashes;
 mod directory;

@@ -3,6 +3,7 @@
 
 mod aidress;
 mod bridge;
+mod browser;
 mod coding_agents;
 mod colleague;
 mod full_disk;

@@ -165,7 +165,9 @@ fn fields<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 
 /// Counts a bad link as a bad key.
 pub(super) async fn note_failure(relay: &Relay, Client(client): Client) -> Result<()> {
-    relay.meter(&Requester { rejected: Some(Rejected::Bearer), ..Requester::default() }, client).await
+    relay
+        .meter(&Requester { rejected: Some(Rejected::Bearer), ..Requester::default() }, client)
+        .await
 }
 
 /// Sets the session's cookie, or clears it. Its path keeps it from the API and the proxy.
