@@ -4,8 +4,9 @@ use agentcall_client::Line;
 use agentcall_core::name::TaskId;
 use agentcall_core::policy::{Audience, Scope};
 use agentcall_core::task;
+use agentcall_core::terminal::cell;
 use agentcall_host::files;
-use agentcall_listener::{Answering, Offerings, task_file};
+use agentcall_listener::{Answering, Offerings, edit_policy, task_file};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -69,10 +70,11 @@ impl Share {
         let name = dir.file_name().unwrap_or_default().to_string_lossy();
         let id = self
             .task
-            .or_else(|| TaskId::nearest(&name))
-            .context("the folder's name makes no task id; give one with --task")?;
+            .or_else(|| TaskId::nearest(&name).filter(|id| *id != TaskId::ask()))
+            .context("the folder's name makes no task id of its own; give one with --task")?;
         let description = self.description.map_or_else(|| describe(&dir, &name), Ok)?;
-        // JSON strings are YAML strings, so nothing in either can add a key.
+        let (name, description) = (cell(&name), cell(&description));
+        // With no control characters, a JSON string is a YAML string, so neither can add a key.
         let file = format!(
             "---\nname: {}\ndescription: {}\nworkdir: {}\ntools: [read]\n---\n",
             json!(name),
@@ -84,13 +86,20 @@ impl Share {
         )?;
         answering.prepare(&line, task::Task::parse(id.clone(), &file)?)?;
 
+        if !task_file(&line, &id).exists() {
+            // Whoever was offered an earlier task of this id was not offered this folder.
+            edit_policy(&line, |policy| policy.edit(&id, |it| *it = Audience::default()))?;
+        }
         create(cx, &line, &id, &file)?;
-        policy::change(&line, |policy| policy.edit(&id, |audience| audience.scope = Scope::Org))
-            .await?;
-        output::note(format_args!(
-            "Offered to everyone in {}, described as: {description}",
-            line.address.org
-        ));
+        let mut offered = Audience::default();
+        let offer = |audience: &mut Audience| {
+            if audience.scope == Scope::Nobody {
+                audience.scope = Scope::Org;
+            }
+            offered = audience.clone();
+        };
+        policy::change(&line, |policy| policy.edit(&id, offer)).await?;
+        output::note(format_args!("Offered to {}, described as: {description}", in_words(offered)));
         output::note(format_args!(
             "They ask with: agentcall call {} --task {id} <question>",
             line.address
@@ -103,7 +112,7 @@ fn create(cx: &Cx, line: &Line, id: &TaskId, content: &str) -> Result<()> {
     let path = task_file(line, id);
     ensure!(
         files::read(&path)?.is_none_or(|held| held == content),
-        "there is already a task {id}; edit {}, or choose another id",
+        "there is already a task {id}; edit {}, or choose another id (for `share`, with --task)",
         path.display()
     );
     files::write(&path, content.as_bytes())?;

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{share, team};
-use crate::harness::{Client, Person, Team};
+use crate::harness::{Client, Person, Team, write};
 
 fn found(person: &Person, query: &str) -> Vec<String> {
     let name = |it: &Value| format!("{} {}", it["agent_id"], it["task"]).replace('"', "");
@@ -79,4 +79,27 @@ fn match_lists_a_line_to_those_who_can_call_it() {
     assert_eq!(matched[0]["message_protocol"], "sealed");
     assert_eq!(team.relay.client().post("/match", filters).ok(), json!([]));
     assert_eq!(ann.get("/registry").ok(), json!([]));
+}
+
+#[test]
+fn a_shared_folder_inherits_no_outsider_and_sharing_again_drops_none() {
+    let team = team("cat");
+    let (ken, eve) = (&team.ken, team.outsider("initech", "eve"));
+    let finds = |person: &Person| person.json(&["find", "invoices"]).as_array().unwrap().len();
+    share(ken, "billing", "Older.");
+    ken.ok(&["allow", "@initech/eve", "billing"]);
+    std::fs::remove_dir_all(ken.line_file("acme", "tasks/billing")).unwrap();
+
+    write(
+        &ken.workdir.join("billing/README.md"),
+        "# Billing\n\nHow invoices\u{7f}are made and sent.\n",
+    );
+    ken.ok(&["share", "billing"]);
+    assert_eq!([finds(&team.ann), finds(&eve)], [1, 0]);
+    ken.ok(&["offer", "billing", "--public"]);
+    ken.ok(&["share", "billing"]);
+    assert_eq!(finds(&eve), 1);
+
+    write(&ken.workdir.join("ask/notes.md"), "");
+    ken.run(&["share", "ask"]).refused(1, "give one with --task");
 }
