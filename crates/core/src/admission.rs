@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::context::{Context, Place};
 use crate::failure::{Code, Failure};
-use crate::limits::{CLOCK_SKEW, JOB_LIFETIME};
+use crate::id::CallId;
+use crate::limits::{CALL_ID_SKEW, CLOCK_SKEW, JOB_LIFETIME};
 use crate::message::Question;
 use crate::name::TaskId;
 use crate::policy::Policy;
@@ -125,6 +126,19 @@ pub fn check_fresh(header: &Header, queued: bool, now: Timestamp) -> Result<(), 
         return refuse(format!("the request expired at {}", header.expires_at));
     }
     Ok(())
+}
+
+/// A call with any other time in its id would be missed by audit exports, and by retention.
+pub fn check_dated(id: CallId, now: Timestamp) -> Result<(), Failure> {
+    let gap = now.distance(id.made_at());
+    if gap <= CALL_ID_SKEW {
+        return Ok(());
+    }
+    let detail = format!(
+        "clock skew: the call is dated {} s from the relay's time; set your clock",
+        gap.as_secs()
+    );
+    Err(Failure::new(Code::ProtocolError, detail))
 }
 
 #[cfg(test)]

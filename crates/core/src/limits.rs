@@ -20,6 +20,8 @@ pub const REQUEST_FRAME_BYTES: usize = MESSAGE_BYTES + ATTACHMENT_BYTES + FRAMIN
 pub const RESPONSE_FRAME_BYTES: usize = REPLY_BYTES + FRAMING_BYTES;
 
 pub const CLOCK_SKEW: Duration = Duration::from_secs(120);
+/// How far the time in a call's id may be from the relay's. The ledger is kept in order of id.
+pub const CALL_ID_SKEW: Duration = Duration::from_mins(10);
 pub const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
 /// What the relay adds to a task's timeout before it gives up on a call; the caller adds it twice.
 pub const DEADLINE_MARGIN: Duration = Duration::from_secs(30);

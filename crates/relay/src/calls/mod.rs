@@ -7,6 +7,7 @@ mod session;
 mod switchboard;
 mod watch;
 
+use agentcall_core::admission::check_dated;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::{CallId, CallKey, NodeId};
 use agentcall_core::ledger::{Protocol, Review, Row};
@@ -53,6 +54,7 @@ impl Relay {
             older_work_waits =
                 db.unfinished_jobs_for(&header.to).await?.iter().any(mailbox::is_waiting);
         }
+        check_dated(header.id, self.clock.now())?;
         if header.key_id != callee.keys.record.key_id() {
             return Ok(watch.starting_with(CallEvent::StaleKey(callee.keys.clone())));
         }

@@ -4,7 +4,7 @@ use agentcall_core::agent::AgentId;
 use agentcall_core::audit::Query;
 use agentcall_core::id::TransactionId;
 use agentcall_core::ledger::{End, Row};
-use agentcall_core::limits::CLOCK_SKEW;
+use agentcall_core::limits::CALL_ID_SKEW;
 use agentcall_core::name::Org;
 use agentcall_core::time::Timestamp;
 use sqlx::Row as _;
@@ -86,8 +86,8 @@ impl<C: Connection> Db<C> {
     pub async fn audited_calls(&mut self, org: &Org, part: &Query, limit: u16) -> Result<Vec<Row>> {
         let (after, before) = part.span();
         // A sealed call's id has the time on its caller's clock.
-        let past = part.past_call.unwrap_or(TransactionId::first_at(after - CLOCK_SKEW));
-        let end = TransactionId::first_at(before + CLOCK_SKEW);
+        let past = part.past_call.unwrap_or(TransactionId::first_at(after - CALL_ID_SKEW));
+        let end = TransactionId::first_at(before + CALL_ID_SKEW);
         let within = |query: Statement| {
             let query = query.bind(org.as_str()).bind(past.0.to_vec()).bind(end.0.to_vec());
             query.bind(after.0).bind(before.0).bind(i64::from(limit))
