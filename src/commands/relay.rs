@@ -254,6 +254,11 @@ impl Flags {
         let mut file: Self =
             toml::from_str(&text).with_context(|| format!("{} is not valid", path.display()))?;
         for named in [&mut file.data, &mut file.tls_cert, &mut file.tls_key].into_iter().flatten() {
+            ensure!(
+                !named.as_os_str().is_empty() && !named.starts_with("~"),
+                "{} has the path {named:?}; write a path in full or relative to that file, or leave its line out",
+                path.display()
+            );
             *named = path.with_file_name("").join(&named);
         }
         Ok(file)

@@ -86,6 +86,13 @@ fn flags_come_from_a_file_and_the_admin_key_from_the_environment() {
 
     write(&config, "lisen = '127.0.0.1:1'");
     relay.operator.run(&["relay", "--config", text(&config)]).refused(1, "unknown field `lisen`");
+    for path in ["", "~/relay"] {
+        write(&config, &format!("data = '{path}'"));
+        relay
+            .operator
+            .run(&["relay", "--config", text(&config)])
+            .refused(1, "write a path in full");
+    }
 }
 
 #[test]
