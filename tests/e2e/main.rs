@@ -23,6 +23,7 @@ mod leaks;
 mod manual;
 mod membership;
 mod offers;
+mod operations;
 #[cfg(target_os = "linux")]
 mod peers;
 mod privacy;
@@ -32,4 +33,5 @@ mod rogue_relay;
 #[cfg(target_os = "linux")]
 mod service;
 mod starting;
+mod stored;
 mod transport;

@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use crate::harness::{ECHO, Relay, World, text, write};
+use crate::harness::{ECHO, Relay, World, eventually, text, write};
 
 /// A relay for `relay.test`, a name that no resolver knows, with a certificate from a private CA.
 pub fn company_relay(world: &World) -> Relay {
@@ -32,6 +33,14 @@ pub fn company_relay(world: &World) -> Relay {
         "--public-url",
         "https://relay.test",
     ])
+}
+
+/// What a client with no pin is shown.
+pub fn served_certificate(relay: &Relay) -> Vec<u8> {
+    let http = reqwest::blocking::Client::builder().no_proxy().tls_info(true);
+    let http = http.tls_danger_accept_invalid_certs(true).build().unwrap();
+    let answer = http.get(format!("https://{}/health", relay.address())).send().unwrap();
+    answer.extensions().get::<reqwest::tls::TlsInfo>().unwrap().peer_certificate().unwrap().to_vec()
 }
 
 /// Tunnels every CONNECT to the relay. Gives its URL, and the request lines that it has seen.
@@ -82,6 +91,28 @@ fn calls_and_sockets_pass_a_connect_proxy_to_a_relay_with_a_private_ca() {
 }
 
 #[test]
+fn renewed_certificate_files_are_taken_up_once_they_make_a_pair() {
+    let world = World::new();
+    let relay = company_relay(&world);
+    let first = served_certificate(&relay);
+    let renewed = rcgen::generate_simple_self_signed(["relay.test".to_owned()]).unwrap();
+    let look_again = || world.advance(Duration::from_secs(10));
+
+    write(&world.path("chain.pem"), &renewed.cert.pem());
+    eventually("the mismatch is logged", || {
+        look_again();
+        relay.process.stderr().contains("is not the key of")
+    });
+    assert_eq!(served_certificate(&relay), first);
+    write(&world.path("key.pem"), &renewed.signing_key.serialize_pem());
+    eventually("the new one is served", || {
+        look_again();
+        served_certificate(&relay) == renewed.cert.der().to_vec()
+    });
+    relay.create_org("acme");
+}
+
+#[test]
 fn a_key_on_plain_loopback_is_never_shown_to_a_proxy() {
     let world = World::new();
     let relay = world.relay(&[]);
@@ -123,4 +154,11 @@ fn half_a_tls_setting_is_refused() {
     relay(&["--tls-cert", "chain.pem", "--tls-key", "key.pem"])
         .refused(1, "could not read certificates from chain.pem");
     relay(&["--behind-proxy", "127.0.0.0/8"]).refused(1, "--public-url");
+    relay(&["--acme-contact", "ops@relay.test"]).refused(2, "with --acme");
+    let acme = |domain, flags: &[&str]| {
+        relay(&[&["--acme", domain, "--acme-directory", "https://127.0.0.1:1/dir"], flags].concat())
+    };
+    acme("https://relay.test", &[]).refused(2, "one domain name");
+    acme("relay.test", &["--behind-proxy", "127.0.0.0/8"]).refused(2, "or --acme, or");
+    acme("relay.test", &["--public-url", "https://other.test"]).refused(1, "must name that host");
 }

@@ -1,6 +1,7 @@
 //! A scratch world for one test: a clock, a relay, and people who each have their own home.
 
 mod balancer;
+mod database;
 #[cfg(target_os = "linux")]
 pub mod decoys;
 pub mod mcp;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use agentcall_core::time::Timestamp;
 use agentcall_host::Clock;
+pub use database::sqlite;
 pub use process::{Output, Process};
 pub use relay::Relay;
 use serde_json::Value;
@@ -95,6 +97,11 @@ impl World {
 
     pub fn relay(&self, flags: &[&str]) -> Relay {
         Relay::start(self.person("operator"), flags)
+    }
+
+    /// One process on SQLite, whatever the suite's other relays are.
+    pub fn lone_relay(&self, flags: &[&str]) -> Relay {
+        Relay::on(None, self.person("operator"), flags)
     }
 }
 

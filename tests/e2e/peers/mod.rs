@@ -1,6 +1,7 @@
 //! Tests with the real programs that agentcall talks to. `scripts/test-peers` installs those and
 //! runs these, with only loopback for a network.
 
+mod acme;
 mod aidress;
 mod bridge;
 mod browser;

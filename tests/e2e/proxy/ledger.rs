@@ -5,11 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, Connection, Executor};
 
 use super::rig::Rig;
 use super::target::{Target, respond};
-use crate::harness::{Client, ECHO, Team, eventually, psql};
+use crate::harness::{Client, ECHO, Team, eventually};
 
 /// Every id that `client` can list, newest first.
 pub fn all_ids(client: &Client, limit: usize) -> Vec<String> {
@@ -28,16 +27,6 @@ pub fn all_ids(client: &Client, limit: usize) -> Vec<String> {
 
 fn observed(rig: &Rig, id: &str) -> Value {
     rig.caller.post("/verify", json!({"agent_id": id})).has_status(200).json()["observed"].take()
-}
-
-fn change_database(rig: &Rig, [sql, in_postgres]: [&'static str; 2]) {
-    if let Some(url) = &rig.relay.database {
-        return drop(psql(url, in_postgres));
-    }
-    sqlx::any::install_default_drivers();
-    let url = format!("sqlite://{}", rig.relay.data.join("relay.db").display());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { AnyConnection::connect(&url).await?.execute(sql).await }).unwrap();
 }
 
 #[test]
@@ -72,8 +61,7 @@ fn after_kill_9_under_load_every_id_that_was_received_is_in_the_ledger() {
 fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once() {
     let (mut rig, target) = (Rig::new(), Target::answering("{}"));
     rig.list_raw("raw", &target.url);
-    let fail = "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(FAIL, 'full'); END";
-    change_database(&rig, [fail, "ALTER TABLE ledger ADD CONSTRAINT no_room CHECK (false)"]);
+    rig.relay.break_ledger();
     // One of several nodes answers only once the others can read the row.
     let (nodes, status) = if rig.relay.database.is_some() { (2, 500) } else { (1, 200) };
     (0..nodes).for_each(|_| _ = rig.call("raw", json!({})).has_status(status));
@@ -84,7 +72,7 @@ fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once(
     let held = journals.clone().map(|path| fs::read(path).unwrap());
     assert!(!held.concat().is_empty());
 
-    change_database(&rig, ["DROP TRIGGER full", "ALTER TABLE ledger DROP CONSTRAINT no_room"]);
+    rig.relay.mend_ledger();
     rig.relay.process.wait_for_nth("being written again", nodes);
     assert_eq!(rig.rows()[0]["outcome"], "completed");
     assert_eq!(rig.row(&rig.call("raw", json!({})).headers)["outcome"], "completed");
