@@ -47,8 +47,7 @@ impl Sieve {
 
     /// The ids of the rows between its times.
     pub fn ids(&self) -> std::ops::Range<TransactionId> {
-        let first = |at: Timestamp| TransactionId::new(at.max(Timestamp(0)), [0; 16]);
-        self.since.map_or(TransactionId([0; 16]), first)
-            ..self.until.map_or(TransactionId([0xff; 16]), first)
+        TransactionId::first_at(self.since.unwrap_or(Timestamp::MIN))
+            ..TransactionId::first_at(self.until.unwrap_or(Timestamp::MAX))
     }
 }

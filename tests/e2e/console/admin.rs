@@ -81,6 +81,10 @@ fn the_directory_searches_filters_and_pages() {
     let found = |query| agents(&ann, "/directory", query);
 
     assert_eq!(found("").len(), 62);
+    assert!(ann.page("/directory?kind=line").contains("The task shipping"));
+    let config = snippet(&ann.page("/directory/tool07"), "MCP configuration, with an agent key");
+    let config: serde_json::Value = serde_json::from_str(&config).unwrap();
+    assert_eq!(config["mcpServers"]["tool07"]["url"], format!("{}/mcp/tool07", team.relay.url));
     assert_eq!(found("?kind=mcp"), tools);
     assert_eq!(found("?q=who+books+freight"), ["freight", "@acme/ken"]);
     assert_eq!(found("?q=freight&kind=line"), ["@acme/ken"]);

@@ -112,7 +112,10 @@ fn a_filter_looks_through_a_bounded_window_and_pages_and_export_miss_nothing() {
     let first_day = scene.team.world.now().to_string()[..10].to_owned();
     let early = book(&caller, true);
     scene.team.world.advance(Duration::from_hours(48));
-    let mut all = Vec::from_iter((0..2_010).map(|_| book(&caller, false)));
+    let eighth = || Vec::from_iter((0..252).map(|_| book(&caller, false)));
+    let mut all = std::thread::scope(|scope| {
+        [(); 8].map(|()| scope.spawn(eighth)).map(|calls| calls.join().unwrap()).concat()
+    });
     all.push(early.clone());
     all.sort();
     let ken = Visitor::of(&scene.team, &scene.team.ken);

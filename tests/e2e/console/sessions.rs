@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{Scene, Visitor, book};
-use crate::harness::{Answer, Team, World, eventually, folder_holds, text, write};
+use crate::harness::{Answer, Relay, Team, World, eventually, text, write};
 
 fn team() -> Team {
     Team::on(World::new(), &[])
@@ -26,10 +26,7 @@ fn a_link_works_once_for_ten_minutes_and_looking_at_it_spends_nothing() {
     let session = ann.cookie.split_once('=').unwrap().1;
     stranger.enter(session).has_status(401);
     for secret in [secret, session] {
-        assert!(
-            !folder_holds(&team.relay.data, secret)
-                && !team.relay.process.stderr().contains(secret)
-        );
+        assert!(!team.relay.holds(secret) && !team.relay.process.stderr().contains(secret));
     }
     team.relay.restart();
     assert!(ann.page("/").contains("@acme/ann"));
@@ -64,7 +61,8 @@ fn a_session_ends_with_its_key_its_member_its_time_or_on_sign_out() {
 
 #[test]
 fn the_admin_key_signs_in_until_it_is_replaced() {
-    let mut team = team();
+    let world = World::new();
+    let mut team = Team::of(Relay::on(None, world.person("operator"), &[]), world);
     let operator = Visitor::of(&team, &team.relay.operator);
     assert!(operator.page("/admin").contains("/console/admin/acme/invites"));
     team.ann.run(&["console", "--admin"]).refused(1, "no relay has run in");

@@ -7,13 +7,14 @@ use axum::extract::State;
 use super::basis::Basis;
 use super::show::{self, Quantity, Score};
 use super::snippets::{self, Snippet};
-use super::{Page, Visit, render};
+use super::{Page, Visit, or_missing, render};
 use crate::Relay;
 use crate::error::Result;
 use crate::http::extract::Path;
 
 /// The older reviews are folded away.
 const REVIEWS_OPEN: usize = 6;
+const MISSING: &str = "no agent that you may see has that id; search the directory for it";
 
 #[derive(Template)]
 #[template(path = "agent.html")]
@@ -33,7 +34,7 @@ pub(super) async fn page(
     v: Visit,
     Path(id): Path<String>,
 ) -> Result<Page> {
-    let agent = &relay.profile(&v.requester(), &id).await?;
+    let agent = &or_missing(relay.profile(&v.requester(), &id).await, MISSING)?;
     let tasks = relay.offered_tasks(&v.requester(), &id)?;
     let reviews = agent.ratings_received.as_deref().unwrap_or_default();
     let (latest, older) = reviews.split_at(reviews.len().min(REVIEWS_OPEN));

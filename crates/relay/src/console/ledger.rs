@@ -15,13 +15,14 @@ use serde::{Deserialize, Serialize};
 
 use super::show::{self, Quantity, Tone};
 use super::visit::Posted;
-use super::{PAGE_ROWS, Page, Visit, chosen, query_string, render};
+use super::{PAGE_ROWS, Page, Visit, chosen, or_missing, query_string, render};
 use crate::Relay;
 use crate::error::Result;
 use crate::http::extract::{Path, Query};
 use crate::ops::{ROWS_SIFTED, Sifted};
 
 const DAY: Duration = Duration::from_hours(24);
+const MISSING: &str = "no call that you may see has that id; look for it in the ledger";
 const ONLY: [(&str, &str); 7] = [
     ("", "All calls"),
     ("completed", "Completed"),
@@ -113,7 +114,7 @@ pub(super) async fn call(
     Path(id): Path<String>,
 ) -> Result<Page> {
     let requester = v.requester();
-    let call = &relay.transaction(&requester, &id).await?;
+    let call = &or_missing(relay.transaction(&requester, &id).await, MISSING)?;
     let sees = |id: &str| relay.visible_agent(&requester, id).is_ok();
     Ok(render(&Call {
         v: &v,

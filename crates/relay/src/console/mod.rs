@@ -123,6 +123,14 @@ fn root(relay: &Relay) -> String {
     format!("{}{ROOT}", relay.public_url.as_url().path().trim_end_matches('/'))
 }
 
+/// The API's own words for what is absent or hidden point to its routes.
+fn or_missing<T>(found: Result<T>, words: &str) -> Result<T> {
+    match found {
+        Err(Error::NotFound(_)) => Err(Error::NotFound(words.to_owned())),
+        found => found,
+    }
+}
+
 /// Takes off the one row more than a page that was asked for, and says whether it was there.
 fn has_more<T>(rows: &mut Vec<T>) -> bool {
     let has_more = rows.len() > PAGE_ROWS.into();

@@ -38,10 +38,12 @@ pub(super) fn for_endpoint(relay: &RelayUrl, agent: &TrustObject) -> Vec<Snippet
     let command = |rest| snippet("From a terminal", format!("agentcall call agent:{id}{rest}"));
     match offering.message_protocol {
         "mcp" => {
-            let headers = json!({ "Authorization": "Bearer ${AIDRESS_AGENT_KEY}" });
-            let url = format!("{relay}/mcp/{id}");
-            let server = json!({ "type": "http", "url": url, "headers": headers });
-            let direct = snippet("MCP configuration, with an agent key", servers(id, server));
+            let server = [
+                ("type", json!("http")),
+                ("url", json!(format!("{relay}/mcp/{id}"))),
+                ("headers", json!({ "Authorization": "Bearer ${AIDRESS_AGENT_KEY}" })),
+            ];
+            let direct = snippet("MCP configuration, with an agent key", servers(id, &server));
             vec![command(" --tool TOOL --data '{}'"), local_server(), direct]
         }
         "raw" => vec![command(" --data '{}'"), local_server()],
@@ -54,10 +56,13 @@ pub(super) fn for_endpoint(relay: &RelayUrl, agent: &TrustObject) -> Vec<Snippet
 }
 
 fn local_server() -> Snippet {
-    let text = servers("agentcall", json!({ "command": "agentcall", "args": ["mcp"] }));
+    let text = servers("agentcall", &[("command", json!("agentcall")), ("args", json!(["mcp"]))]);
     Snippet { title: "MCP configuration, as your line".to_owned(), text }
 }
 
-fn servers(name: &str, server: Value) -> String {
-    format!("{:#}", json!({ "mcpServers": { name: server } }))
+/// A field to a line, in the order given.
+fn servers(name: &str, fields: &[(&str, Value)]) -> String {
+    let lines = fields.iter().map(|(field, value)| format!("    {}: {value}", json!(field)));
+    let (name, lines) = (json!(name), Vec::from_iter(lines).join(",\n"));
+    format!("{{ \"mcpServers\": {{\n  {name}: {{\n{lines}\n  }}\n}} }}")
 }

@@ -4,12 +4,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use agentcall_core::access::{Principal, Requester};
+use agentcall_core::agent::Agent;
 use agentcall_core::audit::Event;
 use agentcall_core::name::Org;
 use agentcall_core::org::OrgRecord;
 use agentcall_core::registry::{Fields, Registration, TrustObject};
 use agentcall_core::search::{Browse, Slot};
-use agentcall_core::task::Listing;
+use agentcall_core::task::{Listing, Task};
 use agentcall_core::wire::api::Member;
 
 use super::auth::require_admin;
@@ -27,16 +28,20 @@ impl Relay {
     ) -> Result<Vec<(TrustObject, Option<Listing>)>> {
         self.require_directory(requester)?;
         let slots = self.directory.search.read().browse(requester, browse);
-        let entry = |slot: &Slot| (self.view(requester, &slot.agent), slot.task().cloned());
+        let built_in = Task::ask().listing.description;
+        let entry = |slot: &Slot| {
+            // Where no word chose the task, any other says more than the one that every card has.
+            let mut tasks = offered(requester, &slot.agent).filter(|_| browse.terms.is_none());
+            let task = tasks.find(|task| task.description != built_in).or(slot.task());
+            (self.view(requester, &slot.agent), task.cloned())
+        };
         Ok(slots.iter().map(entry).collect())
     }
 
     /// The tasks on a line's card that are offered to the requester.
     pub(crate) fn offered_tasks(&self, requester: &Requester, id: &str) -> Result<Vec<Listing>> {
         let agent = self.visible_agent(requester, id)?;
-        let Some(line) = agent.line() else { return Ok(Vec::new()) };
-        let offered = line.card.offers.iter().filter(|offer| requester.is_offered(line, offer));
-        Ok(offered.map(|offer| offer.entry.listing.clone()).collect())
+        Ok(offered(requester, &agent).cloned().collect())
     }
 
     /// By slug.
@@ -104,4 +109,12 @@ impl Relay {
         let requester = Requester { org_key: Some(principal.clone()), ..org.into() };
         self.register(&requester, client, fields).await
     }
+}
+
+fn offered<'a>(requester: &'a Requester, agent: &'a Agent) -> impl Iterator<Item = &'a Listing> {
+    let offers = agent
+        .line()
+        .into_iter()
+        .flat_map(|line| line.card.offers.iter().filter(|offer| requester.is_offered(line, offer)));
+    offers.map(|offer| &offer.entry.listing)
 }

@@ -16,7 +16,7 @@ use crate::Relay;
 use crate::error::Result;
 
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
-const DEBTS_SHOWN: u16 = 200;
+pub(crate) const DEBTS_SHOWN: u16 = 200;
 const DEBTS_PER_COMMIT: u16 = 256;
 /// A request that was judged fresh may still be on its way to spend its nonce.
 const NONCE_MARGIN: Duration = Duration::from_mins(10);
