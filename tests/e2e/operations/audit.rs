@@ -115,5 +115,9 @@ fn a_log_of_several_pages_comes_whole_and_in_order() {
     assert_eq!(of_kind("agent_registered").count(), 12);
 
     rig.world.advance(Duration::from_hours(401 * 24));
-    eventually("it is deleted in several batches", || export(&admin, &[]).is_empty());
+    // A call whose review is owed outlives the round in which its penalty is counted.
+    eventually("it is deleted in several batches", || {
+        rig.world.advance(Duration::from_hours(1));
+        export(&admin, &[]).is_empty()
+    });
 }
