@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ECHO, GATED, Output, Team, eventually};
+use crate::harness::{ECHO, GATED, Output, Team, eventually, psql};
 
 /// Checks the text form, and gives the line that says what happened.
 #[track_caller]
@@ -138,7 +138,9 @@ fn rate_limited_by_the_relay_and_by_the_listener_itself() {
     team.member("bob").ok(&["call", "@acme/ken", "each caller has their own count"]);
 
     drop(listener);
+    // Either way, the relay forgets its count.
     team.relay.restart();
+    team.relay.database.iter().for_each(|url| _ = psql(url, "TRUNCATE recent_calls"));
     let _listener = team.ken.listen();
     fails_as_json(&team.call(&["three", "--json"]), "rate_limited", "callee");
     team.world.advance(Duration::from_hours(1));

@@ -73,8 +73,8 @@ impl CallId {
 
 impl NodeId {
     /// The half that stays the same for as long as its process runs.
-    pub fn process(self) -> u64 {
-        (u128::from_be_bytes(self.0) >> 64) as u64
+    pub fn mark(self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(&self.0[..8])
     }
 
     pub fn successor(mut self, random: [u8; 8]) -> Self {

@@ -22,7 +22,10 @@ const MOST_FOR_ALL: usize = 128;
 
 /// One for all of a process's servers, since without a session each request has its own.
 #[derive(Clone, Default)]
-pub struct Tasks(Arc<Mutex<Vec<Held>>>);
+pub struct Tasks {
+    held: Arc<Mutex<Vec<Held>>>,
+    mark: Arc<str>,
+}
 
 struct Held {
     owner: String,
@@ -34,6 +37,11 @@ struct Held {
 }
 
 impl Tasks {
+    /// With ids that open with `mark`.
+    pub fn marked(mark: &str) -> Self {
+        Self { mark: mark.into(), ..Self::default() }
+    }
+
     /// With no room, the arguments come back, for a call that waits for its result.
     pub(crate) fn start<G: Gateway>(
         &self,
@@ -42,7 +50,7 @@ impl Tasks {
         arguments: JsonObject,
         connection: Option<Parts>,
     ) -> Result<Task, JsonObject> {
-        let mut held = self.0.lock();
+        let mut held = self.held.lock();
         held.retain(|task| task.since.elapsed() < LIFETIME);
         if !make_room(&mut held, &owner) {
             return Err(arguments);
@@ -51,22 +59,25 @@ impl Tasks {
         let options = TaskOptions::new()
             .with_ttl_ms(LIFETIME.as_millis() as u64)
             .with_poll_interval_ms(POLL_EVERY_MS);
-        let task = manager.spawn(options, |task| Box::pin(run(task, tools, arguments, connection)));
+        let mut task =
+            manager.spawn(options, |task| Box::pin(run(task, tools, arguments, connection)));
         let (id, since) = (task.task_id.clone(), Instant::now());
         held.push(Held { owner, id, since, was_collected: false, manager });
+        task.task_id.insert_str(0, &self.mark);
         Ok(task)
     }
 
     pub(crate) fn get(&self, owner: Option<&str>, id: &str) -> Result<DetailedTask, ErrorData> {
         self.with(owner, id, |held| {
-            let task = held.manager.get_task(id)?;
+            let mut task = held.manager.get_task(&held.id)?;
+            id.clone_into(&mut task.task.task_id);
             held.was_collected = task.status().is_terminal();
             Ok(task)
         })
     }
 
     pub(crate) fn cancel(&self, owner: Option<&str>, id: &str) -> Result<(), ErrorData> {
-        self.with(owner, id, |held| held.manager.cancel_task(id))
+        self.with(owner, id, |held| held.manager.cancel_task(&held.id))
     }
 
     /// No task asks for input, so any that comes answers nothing and is ignored.
@@ -81,8 +92,10 @@ impl Tasks {
         id: &str,
         act: impl FnOnce(&mut Held) -> Result<T, ErrorData>,
     ) -> Result<T, ErrorData> {
-        let mut held = self.0.lock();
-        let task = held.iter_mut().find(|task| task.id == id && Some(&*task.owner) == owner);
+        let mut held = self.held.lock();
+        let id = id.strip_prefix(&*self.mark);
+        let task =
+            held.iter_mut().find(|task| Some(&*task.id) == id && Some(&*task.owner) == owner);
         act(task.ok_or_else(|| {
             ErrorData::invalid_params("you have no such task; it may have expired", None)
         })?)

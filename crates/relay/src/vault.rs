@@ -48,17 +48,24 @@ impl Vault {
                 excerpt(name)
             )));
         }
+        Ok(Some(BASE64_STANDARD.encode(self.encrypt(agent.as_str(), &plain))))
+    }
+
+    /// It opens only for the same `purpose`.
+    pub(crate) fn encrypt(&self, purpose: &str, plain: &[u8]) -> Vec<u8> {
         let nonce: [u8; NONCE_BYTES] = random();
-        let payload = Payload { msg: &plain, aad: agent.as_str().as_bytes() };
-        let locked = self.0.encrypt(&nonce.into(), payload).expect("headers are short");
-        Ok(Some(BASE64_STANDARD.encode([&nonce, &locked[..]].concat())))
+        let payload = Payload { msg: plain, aad: purpose.as_bytes() };
+        let locked = self.0.encrypt(&nonce.into(), payload).expect("no message is 256 GiB");
+        [&nonce, &locked[..]].concat()
+    }
+
+    pub(crate) fn decrypt(&self, purpose: &str, locked: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, msg) = locked.split_first_chunk::<NONCE_BYTES>()?;
+        self.0.decrypt(&(*nonce).into(), Payload { msg, aad: purpose.as_bytes() }).ok()
     }
 
     fn unlock(&self, agent: &AgentId, locked: &str) -> Option<Vec<(HeaderName, HeaderValue)>> {
-        let locked = BASE64_STANDARD.decode(locked).ok()?;
-        let (nonce, msg) = locked.split_first_chunk::<NONCE_BYTES>()?;
-        let payload = Payload { msg, aad: agent.as_str().as_bytes() };
-        let plain = self.0.decrypt(&(*nonce).into(), payload).ok()?;
+        let plain = self.decrypt(agent.as_str(), &BASE64_STANDARD.decode(locked).ok()?)?;
         let headers: BTreeMap<String, String> = serde_json::from_slice(&plain).ok()?;
         headers.iter().map(|(name, value)| header(name, value)).collect()
     }

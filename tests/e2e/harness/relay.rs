@@ -62,6 +62,11 @@ impl Relay {
         self.process.wait_for_nth(READY, started + 1);
     }
 
+    /// The URL of one process, for a test of what each has of its own.
+    pub fn one_node(&self) -> &str {
+        self.nodes.first().unwrap_or(&self.url)
+    }
+
     pub fn address(&self) -> &str {
         address_in(&self.url)
     }

@@ -76,7 +76,8 @@ fn calls_with_no_key_or_to_oneself_do_not_move_observed_figures() {
     shop.post("/call", json!({"agent_id": "shop", "message": {}})).has_status(200);
     rig.call("shop", json!({})).has_status(200);
 
-    let observed = || rig.caller.verify("shop").json()["observed"]["calls"].clone();
+    let caller = rig.caller.at(rig.relay.one_node());
+    let observed = || caller.verify("shop").json()["observed"]["calls"].clone();
     eventually("the figures catch up", || observed() != 0);
     assert_eq!(observed(), 1);
 }

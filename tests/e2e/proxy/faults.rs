@@ -227,7 +227,8 @@ fn a_status_is_repeated_unless_a_client_would_act_on_it() {
     assert!(elsewhere.seen().is_empty());
     let connections: std::collections::BTreeSet<_> =
         target.seen().iter().map(|it| it.port).collect();
-    assert!(connections.len() <= thread::available_parallelism().unwrap().get());
+    let pools = thread::available_parallelism().unwrap().get() * rig.relay.nodes.len().max(1);
+    assert!(connections.len() <= pools);
 }
 
 #[test]

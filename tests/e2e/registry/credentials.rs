@@ -139,7 +139,8 @@ fn an_org_can_publish_its_agents_keys_at_its_domain() {
     market.list("bot", json!({}));
     let update = |id: &str| {
         let named = json!({ "agent_id": id });
-        let status = signed(&market, id, "/update", &named).post("/update", named).status;
+        let signed = signed(&market, id, "/update", &named).at(market.relay.one_node());
+        let status = signed.post("/update", named).status;
         (status, published.lock().unwrap().1)
     };
     assert_eq!([update("bot"), update("bot"), update("echo")], [(200, 1), (200, 1), (401, 1)]);

@@ -192,7 +192,7 @@ fn a_call_is_a_task_that_only_its_caller_can_fetch_until_too_many_are_unfetched(
     let ask = |client: &Client, method, params| stateless(client, method, params, takes_tasks());
     let call = || {
         let params = json!({ "name": "call_agent", "arguments": hello("buyer", "echo") });
-        ask(&market.buyer, "tools/call", params)["result"].take()
+        ask(&market.buyer.at(market.relay.one_node()), "tools/call", params)["result"].take()
     };
     let first = json!({ "taskId": call()["taskId"] });
     for method in ["tasks/get", "tasks/cancel"] {

@@ -1,12 +1,13 @@
 //! Sealed calls: from a caller's request, to the listener's socket or the mailbox, and back.
 
+mod across;
 mod allowance;
-mod crossing;
 mod mailbox;
 mod session;
 mod switchboard;
 mod watch;
 
+pub(crate) use across::Ask;
 use agentcall_core::admission::check_dated;
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::{CallId, CallKey, NodeId};
@@ -16,12 +17,11 @@ use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{CallEvent, Delivery, SealedRequest, ToListener, VERSION};
 use agentcall_host::socket::Sender;
 pub(crate) use allowance::Allowances;
-use crossing::Crossing;
-pub(crate) use crossing::{Ask, Crossings};
 pub(crate) use switchboard::Switchboard;
 pub(crate) use watch::Watch;
 
 use crate::Relay;
+use crate::cluster::{Crossing, Errand};
 use crate::error::{Error, Result};
 use crate::ops::Caller;
 
@@ -80,7 +80,7 @@ impl Relay {
         self.ledger.secure().await?;
         let delivery = Delivery { request, identity: caller.keys.identity, queued: false };
         let frame = ToListener::Deliver(Box::new(delivery));
-        self.ask(&mut watch, route, (header.to.clone(), header.call()), frame).await;
+        self.ask(&mut watch, route, Ask { call: header.call(), callee: header.to, frame }).await;
         Ok(watch)
     }
 
@@ -106,9 +106,9 @@ impl Relay {
         if let Some(event) = self.job_event(callee, &call).await? {
             return Ok(watch.starting_with(event));
         }
-        let ask = if cancel { ToListener::Cancel } else { ToListener::Query };
+        let frame = if cancel { ToListener::Cancel } else { ToListener::Query }(call.clone());
         let route = self.route(callee).await?.ok_or_else(|| offline(callee))?;
-        self.ask(&mut watch, route, (callee.clone(), call.clone()), ask(call)).await;
+        self.ask(&mut watch, route, Ask { callee: callee.clone(), call, frame }).await;
         Ok(watch)
     }
 
@@ -120,11 +120,12 @@ impl Relay {
         })
     }
 
-    async fn ask(&self, watch: &mut Watch, by: Route, of: (Address, CallKey), frame: ToListener) {
-        match by {
-            Route::Here(socket) => watch.ask(&socket, &frame),
+    async fn ask(&self, watch: &mut Watch, route: Route, ask: Ask) {
+        match route {
+            Route::Here(socket) => watch.ask(&socket, &ask.frame),
             Route::Through(node) => {
-                watch.await_answer(Some(Box::pin(Crossing::open(self, node, of, frame)).await));
+                let crossing = Box::pin(Crossing::open(self, node, Errand::Call(Box::new(ask))));
+                watch.await_answer(Some(crossing.await));
             }
         }
     }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
 /// Events that a slow caller may fall behind by before its stream is ended.
-pub(super) const BACKLOG: usize = 512;
+const BACKLOG: usize = 512;
 const WATCHERS_PER_CALL: usize = 16;
 
 #[derive(Default)]

@@ -7,13 +7,13 @@ use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::CallKey;
 use agentcall_core::limits::{CLOCK_SKEW, DEADLINE_MARGIN, HEARTBEAT, LONGEST_TIMEOUT};
 use agentcall_core::time::Timestamp;
-use agentcall_core::wire::{CallEvent, ToListener};
+use agentcall_core::wire::{self, CallEvent, ToListener};
 use agentcall_host::Clock;
 use agentcall_host::socket::Sender;
 use tokio::sync::mpsc;
 
-use super::crossing::Crossing;
 use super::switchboard::Jack;
+use crate::cluster::Crossing;
 
 pub(crate) struct Watch {
     jack: Arc<Jack>,
@@ -85,11 +85,11 @@ impl Watch {
     }
 
     async fn wait(&mut self) -> Option<CallEvent> {
-        let crossed = async { Some(self.crossing.as_mut()?.events.recv().await) };
+        let crossed = async { Some(self.crossing.as_mut()?.next().await) };
         tokio::select! {
             biased;
             event = self.events.recv() => event,
-            Some(event) = crossed => event,
+            Some(event) = crossed => wire::decode(&event?).ok(),
             () = self.clock.sleep_until(self.deadline.unwrap_or(Timestamp::MAX)) => {
                 Some(CallEvent::Failed(Failure::new(Code::Timeout, "the listener did not answer in time")))
             }

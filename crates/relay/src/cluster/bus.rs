@@ -1,7 +1,7 @@
 //! NATS. Any message may be lost, and none is needed.
 
 use agentcall_core::id::{NodeId, RelayId};
-use agentcall_core::wire::{self, SealedPart};
+use agentcall_core::wire;
 use anyhow::Context;
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, Subscriber};
@@ -13,20 +13,22 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use url::Url;
 
+use super::crossing::Part;
+
 /// Messages that may wait to go out. Any more are dropped.
 const BACKLOG: usize = 4096;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Nudge {
+pub(super) enum Nudge {
     News,
     Letters,
-    Piece { watch: u64, part: SealedPart },
+    Part(Part),
 }
 
 type Message = (String, Bytes);
 
-pub(crate) struct Bus {
+pub(super) struct Bus {
     relay: RelayId,
     outgoing: mpsc::Sender<Message>,
     /// Taken by [`Bus::run`]. Absent from the start if there is no NATS.
@@ -57,7 +59,7 @@ impl Bus {
     }
 
     /// To one node, or to all the others.
-    pub(crate) fn send(&self, to: Option<NodeId>, nudge: &Nudge) {
+    pub(super) fn send(&self, to: Option<NodeId>, nudge: &Nudge) {
         _ = self.outgoing.try_send((self.subject(to), wire::encode(nudge)));
     }
 
@@ -81,7 +83,7 @@ impl Bus {
     }
 
     fn subject(&self, to: Option<NodeId>) -> String {
-        let to = to.map_or_else(|| "all".to_owned(), |node| node.process().to_string());
+        let to = to.map_or_else(|| "all".to_owned(), NodeId::mark);
         format!("agentcall.{}.{to}", self.relay)
     }
 }

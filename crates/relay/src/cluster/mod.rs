@@ -6,6 +6,7 @@
 
 mod bus;
 mod copy;
+mod crossing;
 mod feed;
 mod keys;
 mod post;
@@ -16,18 +17,19 @@ use std::time::Duration;
 use agentcall_core::id::{NodeId, RelayId};
 use agentcall_store::Store;
 use anyhow::Context;
-use bus::Bus;
-pub(crate) use bus::Nudge;
+use bus::{Bus, Nudge};
 pub use copy::copy;
+use crossing::Crossings;
+pub(crate) use crossing::{Answer, Crossing};
 use feed::Feed;
 pub(crate) use keys::{check_keys, require_keys};
 use parking_lot::Mutex;
-pub(crate) use post::Letter;
+pub(crate) use post::Errand;
+use post::Letter;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use url::Url;
 
-use crate::calls::Crossings;
 use crate::error::Result;
 use crate::{DataFolder, Relay};
 
@@ -47,11 +49,11 @@ pub(crate) struct Node {
     id: Mutex<NodeId>,
     store: Store,
     data: DataFolder,
-    pub(crate) bus: Bus,
+    bus: Bus,
     feed: Feed,
     /// There are letters for this node.
     mail: Notify,
-    pub(crate) crossings: Crossings,
+    crossings: Crossings,
 }
 
 impl Servers {
@@ -122,7 +124,7 @@ impl Relay {
                 node.bus.run(|nudge| match nudge {
                     Nudge::News => node.feed.wake(),
                     Nudge::Letters => node.mail.notify_one(),
-                    Nudge::Piece { watch, part } => node.crossings.pass_piece(watch, part),
+                    Nudge::Part(part) => node.crossings.pass(part),
                 }),
             );
         });

@@ -4,31 +4,35 @@
 use agentcall_core::agent::AgentId;
 use agentcall_core::id::NodeId;
 use agentcall_core::name::Address;
-use agentcall_core::wire::{self, CallEvent};
+use agentcall_core::wire;
+use axum::Router;
+use bytes::Bytes;
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Node, Nudge, POLL, attempt, persist};
+use super::crossing::Part;
+use super::{Answer, Node, Nudge, POLL, attempt, persist};
 use crate::Relay;
 use crate::calls::Ask;
 use crate::error::Result;
 
-/// A `watch` names one caller's wait on a listener that another node holds.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Letter {
-    Ask(Box<Ask>),
-    /// The caller has gone.
+pub(super) enum Letter {
+    Ask {
+        from: NodeId,
+        crossing: u64,
+        errand: Errand,
+    },
+    /// The asker has gone.
     Leave {
-        watch: u64,
+        crossing: u64,
     },
-    Event {
-        watch: u64,
-        event: CallEvent,
-    },
-    /// The caller must ask again.
+    Part(Part),
+    /// The answer ends early.
     HangUp {
-        watch: u64,
+        crossing: u64,
     },
     /// A socket on the sender's node has taken the line from this one.
     Replaced {
@@ -39,24 +43,33 @@ pub(crate) enum Letter {
     Observed(Vec<AgentId>),
 }
 
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Errand {
+    Call(Box<Ask>),
+    /// An HTTP request, encrypted.
+    Request(Bytes),
+}
+
 impl Node {
     /// False if there is no such node.
-    pub(crate) async fn post(&self, to: NodeId, letter: &Letter) -> Result<bool> {
+    pub(super) async fn post(&self, to: NodeId, letter: &Letter) -> Result<bool> {
         let is_posted = self.store.read().await?.post_letter(to, &wire::encode(letter)).await?;
         self.bus.send(Some(to), &Nudge::Letters);
         Ok(is_posted)
     }
 
     /// Tries until the database answers, so the letter must be one that can come twice.
-    pub(crate) async fn post_surely(&self, to: NodeId, letter: &Letter) {
+    pub(super) async fn post_surely(&self, to: NodeId, letter: &Letter) {
         persist(|| self.post(to, letter)).await;
     }
 }
 
 impl Relay {
     pub(super) async fn read_letters(&self, node: &Node) {
+        let router = crate::http::router(self.clone());
         loop {
-            match attempt(self.open_letters(node)).await {
+            match attempt(self.open_letters(node, &router)).await {
                 Some(read) if !read.is_empty() => {
                     persist(async || Ok(self.store.read().await?.discard_letters(&read).await?))
                         .await;
@@ -66,20 +79,30 @@ impl Relay {
         }
     }
 
-    async fn open_letters(&self, node: &Node) -> Result<Vec<i64>> {
+    async fn open_letters(&self, node: &Node, router: &Router) -> Result<Vec<i64>> {
         let (read, bodies): (Vec<_>, Vec<_>) =
             self.store.read().await?.letters_to(node.id()).await?.into_iter().unzip();
         let letters = Vec::from_iter(bodies.into_iter().flat_map(|body| wire::decode(&body)));
         // An ask is a request, and is judged on all that was committed before it.
-        if letters.iter().any(|letter| matches!(letter, Letter::Ask(_))) {
+        if letters.iter().any(|letter| matches!(letter, Letter::Ask { .. })) {
             node.catch_up().await?;
         }
         for letter in letters {
             match letter {
-                Letter::Ask(ask) => self.serve_ask(node, *ask),
-                Letter::Leave { watch } => node.crossings.stop_serving(watch),
-                Letter::Event { watch, event } => node.crossings.pass(watch, event),
-                Letter::HangUp { watch } => node.crossings.hang_up(watch),
+                Letter::Ask { from, crossing, errand } => {
+                    let answer = Answer { relay: self.clone(), to: from, crossing };
+                    match errand {
+                        Errand::Call(ask) => answer.serve(|it| self.serve_ask(*ask, it)),
+                        // A stop waits for it. A call needs no such wait, since it can be asked after.
+                        Errand::Request(sent) => answer.serve(|it| {
+                            let served = self.clone().serve_tunnel(router.clone(), sent, it);
+                            self.drain.wait_for(served).map(Option::flatten)
+                        }),
+                    }
+                }
+                Letter::Leave { crossing } => node.crossings.stop_serving(crossing),
+                Letter::Part(part) => node.crossings.pass(part),
+                Letter::HangUp { crossing } => node.crossings.hang_up(crossing),
                 Letter::Replaced { line, socket } => {
                     let jack = self.switchboard.jack(&line);
                     tokio::spawn(async move { jack.give_way(socket).await });

@@ -32,6 +32,7 @@ impl Node {
         if let Err(error) = self.enrol(self.id().successor(agentcall_host::random())).await {
             tracing::error!(%error, "could not rejoin the other nodes");
         }
+        self.crossings.hang_up_on(|_| true);
         self.feed.doubt();
     }
 
@@ -44,6 +45,20 @@ impl Node {
     pub(crate) async fn holder_of(&self, line: &Address) -> Result<Option<NodeId>> {
         let place = self.store.read().await?.place_of(line).await?;
         Ok(place.map(|place| place.node).filter(|node| *node != self.id()))
+    }
+
+    /// Opens the id of a session or a task that is in this node's memory.
+    pub(crate) fn mark(&self) -> String {
+        self.id().mark()
+    }
+
+    /// The other node whose mark opens `id`, if it is alive.
+    pub(crate) async fn keeper_of(&self, id: &str) -> Result<Option<NodeId>> {
+        if id.starts_with(&self.mark()) {
+            return Ok(None);
+        }
+        let nodes = self.store.read().await?.nodes().await?;
+        Ok(nodes.into_iter().find(|node| id.starts_with(&node.mark())))
     }
 
     /// Directs the line's calls to `here`, and tells any other node that held it.
@@ -80,7 +95,7 @@ impl Relay {
             tracing::warn!(node = %dead, "a node has gone silent, and its listeners are let go");
             self.store.read().await?.remove_node(dead).await?;
         }
-        node.crossings.hang_up_on(awaited.into_iter().filter(|it| !roll.has(*it)).collect());
+        node.crossings.hang_up_on(|other| awaited.contains(&other) && !roll.has(other));
         if !roll.has(own) {
             node.rejoin().await;
             return Ok(());

@@ -15,7 +15,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::routing::any;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -26,6 +26,7 @@ use super::body;
 use super::credentials::{ORG_KEY, bearer};
 use super::extract::Client;
 use crate::Relay;
+use crate::cluster::Node;
 use crate::error::{Error, Result};
 
 const SESSION_IDLES: Duration = Duration::from_mins(30);
@@ -36,27 +37,35 @@ const FOR_STRANGERS: (usize, usize) = (MIB, 1_000);
 const MOST_VALUES: usize = 100_000;
 
 /// Shared by every thread, since a client's next request may come on another connection.
-pub(crate) struct Sessions(Arc<LocalSessionManager>, Tasks);
+pub(crate) struct Sessions {
+    manager: Arc<LocalSessionManager>,
+    tasks: Tasks,
+    /// Opens their ids, so that another node can tell where they are.
+    mark: String,
+}
 
-impl Default for Sessions {
-    fn default() -> Self {
+impl Sessions {
+    pub(crate) fn new(node: Option<&Node>) -> Self {
         let mut manager = LocalSessionManager::default();
         manager.session_config.keep_alive = Some(SESSION_IDLES);
-        Self(Arc::new(manager), Tasks::default())
+        let mark = node.map(Node::mark).unwrap_or_default();
+        Self { manager: Arc::new(manager), tasks: Tasks::marked(&mark), mark }
     }
 }
 
 pub(super) fn routes(relay: Relay, api: Router) -> Router {
     let gateway = InProcess { relay: relay.clone(), api };
-    let server = move || Ok(Server::new(gateway.clone(), gateway.relay.mcp_sessions.1.clone()));
-    let sessions = relay.mcp_sessions.0.clone();
+    let server = move || Ok(Server::new(gateway.clone(), gateway.relay.mcp_sessions.tasks.clone()));
+    let sessions = relay.mcp_sessions.manager.clone();
     let service = StreamableHttpService::new(server, sessions, config(&relay.public_url));
     let serve = async move |request: Request| -> Result<_> {
-        let (parts, body) = request.into_parts();
-        let (holder, open) = (relay.key_holder(&parts), &relay.mcp_sessions.0.sessions);
-        let named = parts.headers.get(MCP_SESSION).and_then(|id| id.to_str().ok());
-        let open = open.read().await;
-        let (is_open, count) = (named.is_some_and(|id| open.contains_key(id)), open.len());
+        let (mut parts, body) = request.into_parts();
+        let (holder, Sessions { manager, mark, .. }) =
+            (relay.key_holder(&parts), &relay.mcp_sessions);
+        let named = header(&parts, MCP_SESSION.as_str());
+        let own = named.and_then(|id| id.strip_prefix(mark)).map(str::to_owned);
+        let open = manager.sessions.read().await;
+        let (is_open, count) = (own.as_deref().is_some_and(|id| open.contains_key(id)), open.len());
         drop(open);
         // A tool's own request is metered as any other is.
         if !is_open {
@@ -74,9 +83,32 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
                 format!("the request holds over {MOST_VALUES} JSON values; send it to /call");
             return Err(Error::Unreadable { status: 413, detail });
         }
-        Ok(service.handle(Request::from_parts(parts, Body::from(body))).await)
+        let is_about_a_task =
+            header(&parts, "mcp-method").is_some_and(|it| it.starts_with("tasks/"));
+        let kept = named.or(header(&parts, "mcp-name").filter(|_| is_about_a_task));
+        if let Some((node, id)) = relay.node.as_ref().zip(kept)
+            && let Some(keeper) = node.keeper_of(id).await?
+        {
+            return relay.tunnel(keeper, parts, body).await;
+        }
+        rename_session(&mut parts.headers, own);
+        let mut response = service.handle(Request::from_parts(parts, Body::from(body))).await;
+        let opened = response.headers().get(MCP_SESSION).and_then(|id| id.to_str().ok());
+        let opened = opened.map(|id| format!("{mark}{id}"));
+        rename_session(response.headers_mut(), opened);
+        Ok(response.map(Body::new))
     };
     Router::new().route("/mcp-http/mcp", any(serve))
+}
+
+fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    request.headers.get(name)?.to_str().ok()
+}
+
+fn rename_session(headers: &mut HeaderMap, id: Option<String>) {
+    if let Some(id) = id.and_then(|id| id.try_into().ok()) {
+        headers.insert(MCP_SESSION, id);
+    }
 }
 
 /// A web page must not reach the tools by pointing its own name at the relay.

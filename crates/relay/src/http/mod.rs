@@ -12,6 +12,7 @@ mod orgs;
 mod proxy;
 mod registry;
 mod status;
+mod tunnel;
 
 use agentcall_core::failure::Failure;
 use agentcall_core::proxy::headers::TRANSACTION;

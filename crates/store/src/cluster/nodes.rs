@@ -19,6 +19,11 @@ impl<C: Connection> Db<C> {
         Ok(())
     }
 
+    pub async fn nodes(&mut self) -> Result<Vec<NodeId>> {
+        let rows = sqlx::query("SELECT id FROM nodes").fetch_all(&mut *self.0).await?;
+        rows.iter().map(|row| row.parsed("id")).collect()
+    }
+
     /// Counts one beat of `node`, and returns the beats of every node that is on the roll.
     pub async fn beat(&mut self, node: NodeId) -> Result<Vec<(NodeId, i64)>> {
         let sql = "WITH own AS (UPDATE nodes SET beat = beat + 1 WHERE id = $1)

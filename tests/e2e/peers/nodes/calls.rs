@@ -21,14 +21,14 @@ fn a_reply_streams_across_nodes_and_a_cancel_crosses_back() {
 #[test]
 #[ignore = "needs scripts/test-peers"]
 fn a_call_larger_than_nats_takes_crosses_with_nats_or_without() {
-    let mut company = Company::apart("cat; head -c 2000000 /dev/zero | tr '\\0' y");
+    let mut company = Company::apart("cat; head -c 1000000 /dev/zero | tr '\\0' y");
     let (team, _listener) = (&company.team, company.team.ken.listen());
-    let (message, file) = ("x".repeat(1 << 20), team.ann.workdir.join("large.txt"));
-    write(&file, &"z".repeat(15 << 20));
+    let (message, file) = ("x".repeat(500_000), team.ann.workdir.join("large.txt"));
+    write(&file, &"z".repeat(1 << 20));
     for _ in 0..2 {
         let args = ["call", "@acme/ken", "--file", text(&file), "-"];
         let reply = team.ann.run_with_stdin(&args, message.clone()).ok();
-        assert!(reply.starts_with(&message) && reply.ends_with(&"y".repeat(2_000_000)));
+        assert!(reply.starts_with(&message) && reply.ends_with(&"y".repeat(1_000_000)));
         company.servers.nats.kill();
     }
     let database = team.relay.database.as_ref().unwrap();

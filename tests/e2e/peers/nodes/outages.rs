@@ -44,9 +44,9 @@ impl Acknowledged {
         Some(())
     }
 
-    fn ask(&self, caller: &Person) {
+    fn ask(&self, caller: &Person, callee: &str) {
         let n = self.messages.fetch_add(1, Relaxed);
-        let call = caller.run(&["call", "@acme/ken", "--task", "mark", "--json", &n.to_string()]);
+        let call = caller.run(&["call", callee, "--task", "mark", "--json", &n.to_string()]);
         if call.code == Some(0) {
             self.calls.lock().unwrap().push((n, serde_json::from_str(&call.stdout).unwrap()));
         }
@@ -72,19 +72,24 @@ fn nothing_acknowledged_is_lost_and_nothing_runs_twice() {
     let mut company =
         Company::new(MARKING, &[&LOOPBACK_TARGETS[..], &["--no-rate-limits"]].concat());
     let (team, target) = (&company.team, Target::answering("{}"));
-    team.ken.offer_task("mark", "tools: [write]\ntimeout_s: 3600");
-    team.ken.ok(&["access", "--offline", "enabled", "--calls-per-hour", "100000"]);
+    // Ken's calls queue behind older ones, and lee's are always live.
+    let lee = team.member("lee");
+    lee.answer_with(MARKING);
+    for (callee, offline) in [(&team.ken, "enabled"), (&lee, "disabled")] {
+        callee.offer_task("mark", "tools: [write]\ntimeout_s: 3600");
+        callee.ok(&["access", "--offline", offline, "--calls-per-hour", "100000"]);
+    }
     team.relay.org("sellers").enrol(json!({
         "agent_id": "raw", "endpoint_url": target.url, "message_protocol": "raw", "visibility": "public",
     }));
     let (buyer, ann) = (team.relay.org("buyers").enrol(json!({"agent_id": "b"})), team.ann.clone());
     let (done, stop) = (Acknowledged::default(), CancellationToken::new());
-    (0..8).for_each(|_| done.ask(&ann));
-    let listener = team.ken.listen();
+    (0..8).for_each(|_| done.ask(&ann, "@acme/ken"));
+    let listeners = [team.ken.listen(), lee.listen()];
 
     thread::scope(|scope| {
         let _stops_on_a_panic_too = stop.drop_guard_ref();
-        for _ in 0..2 {
+        for callee in ["@acme/ken", "@acme/lee"] {
             scope.spawn(|| {
                 while !stop.is_cancelled() {
                     done.call_and_review(&buyer);
@@ -92,16 +97,19 @@ fn nothing_acknowledged_is_lost_and_nothing_runs_twice() {
             });
             scope.spawn(|| {
                 while !stop.is_cancelled() {
-                    done.ask(&ann);
+                    done.ask(&ann, callee);
                 }
             });
         }
         for fault in FAULTS.into_iter().chain([(|_| ()) as fn(&mut Company)]) {
-            let (before, answered) = (done.counts(), listener.stderr().matches("answered").count());
+            let progress = || {
+                let answered = listeners.iter().map(|it| it.stderr().matches("=answered").count());
+                Vec::from_iter(answered.chain(done.counts()))
+            };
+            let before = progress();
             eventually("all of the work goes on", || {
                 company.team.world.advance(Duration::from_millis(50));
-                done.counts().into_iter().zip(before).all(|(now, before)| now > before + 3)
-                    && listener.stderr().matches("answered").count() > answered + 3
+                progress().into_iter().zip(&before).all(|(now, before)| now > before + 3)
             });
             fault(&mut company);
         }
@@ -113,7 +121,8 @@ fn nothing_acknowledged_is_lost_and_nothing_runs_twice() {
         let listed = ann.ok(&["jobs", "list", "@acme/ken"]);
         !listed.contains("submitted") && !listed.contains("working")
     });
-    let marks = std::fs::read_to_string(team.ken.workdir.join("marks")).unwrap();
+    let marks_of = |callee: &Person| std::fs::read_to_string(callee.workdir.join("marks")).unwrap();
+    let marks = marks_of(&team.ken) + &marks_of(&lee);
     assert_eq!(marks.lines().collect::<BTreeSet<_>>().len(), marks.lines().count(), "{marks}");
     let logged = BTreeSet::from_iter(all_ids(&team.relay.admin(), 200));
     let (mut jobs, rows) = (0, done.rows.into_inner().unwrap());
