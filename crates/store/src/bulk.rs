@@ -11,9 +11,9 @@ use crate::{Connection, Db, Dialect, Result};
 pub(crate) type Statement = Query<'static, Any, AnyArguments>;
 
 /// Rows to a statement. There are few sizes, so that every one stays prepared.
-const SIZES: [usize; 3] = [256, 16, 1];
+pub(crate) const SIZES: [usize; 3] = [256, 16, 1];
 
-/// SQL around a `VALUES` list of `columns` columns.
+/// SQL around a `VALUES` list of `columns` columns. Each `?` before it is a value that all rows share.
 pub(crate) struct Bulk<'a> {
     pub(crate) before: &'a str,
     pub(crate) columns: usize,
@@ -24,7 +24,17 @@ impl<C: Connection> Db<C> {
     pub(crate) async fn bulk<T: Sync>(
         &mut self,
         sql: &Bulk<'_>,
+        rows: &[T],
+        bind: impl Fn(Statement, &T) -> Statement,
+    ) -> Result<Vec<AnyRow>> {
+        self.bulk_sharing(sql, rows, |query| query, bind).await
+    }
+
+    pub(crate) async fn bulk_sharing<T: Sync>(
+        &mut self,
+        sql: &Bulk<'_>,
         mut rows: &[T],
+        bind_shared: impl Fn(Statement) -> Statement,
         bind: impl Fn(Statement, &T) -> Statement,
     ) -> Result<Vec<AnyRow>> {
         // SQLite finds a numbered parameter by a search through all of them.
@@ -36,7 +46,8 @@ impl<C: Connection> Db<C> {
             let mut text = None;
             for chunk in chunks {
                 let text: &String = text.get_or_insert_with(|| sql.text(size, numbered));
-                let query = chunk.iter().fold(sqlx::query(AssertSqlSafe(text.as_str())), &bind);
+                let query = bind_shared(sqlx::query(AssertSqlSafe(text.as_str())));
+                let query = chunk.iter().fold(query, &bind);
                 returned.extend(query.fetch_all(&mut *self.0).await?);
             }
         }
@@ -46,17 +57,16 @@ impl<C: Connection> Db<C> {
 
 impl Bulk<'_> {
     fn text(&self, rows: usize, numbered: bool) -> String {
-        let mut text = format!("{} VALUES (", self.before);
-        for index in 0..rows * self.columns {
-            if index > 0 {
-                text += if index % self.columns == 0 { "),(" } else { "," };
-            }
-            if numbered {
-                _ = write!(text, "${}", index + 1);
-            } else {
-                text.push('?');
-            }
+        let row = format!("({})", vec!["?"; self.columns].join(","));
+        let text = format!("{} VALUES {} {}", self.before, vec![row; rows].join(","), self.after);
+        if !numbered {
+            return text;
         }
-        text + ") " + self.after
+        let mut pieces = text.split('?');
+        let mut text = String::from_iter(pieces.next());
+        for (number, piece) in (1..).zip(pieces) {
+            _ = write!(text, "${number}{piece}");
+        }
+        text
     }
 }

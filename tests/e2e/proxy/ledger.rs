@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
+use agentcall_core::id::TransactionId;
 use serde_json::{Value, json};
 
 use super::rig::Rig;
@@ -85,6 +86,39 @@ fn nothing_is_forwarded_while_the_ledger_fails_and_its_journal_is_taken_in_once(
     rig.relay.restart();
     eventually("the figures are back", || observed(&rig, "raw")["calls"] != 0);
     assert_eq!((rig.rows().len(), &observed(&rig, "raw")["calls"]), (nodes + 1, &json!(nodes + 1)));
+}
+
+#[test]
+fn rows_that_share_a_batch_keep_their_own_fields() {
+    let (mut rig, target) = (Rig::new(), Target::answering("{}"));
+    rig.list_raw("raw", &target.url);
+    rig.call("raw", json!({})).has_status(200);
+    let model = rig.rows().remove(0);
+    rig.relay.process.kill();
+
+    // Two kinds of row in turn, each with more than a statement's worth, and the rest over.
+    let kind = |n: u8| [("POST", "completed"), ("GET", "failed")][usize::from(n % 2)];
+    let lines = (0..40).map(|n| {
+        let row = json!({
+            "id": TransactionId([n; 16]), "at": rig.world.now(), "caller": "caller", "callee": "raw",
+            "protocol": "raw", "method": kind(n).0, "request_bytes": n, "review": "owed",
+            "end": {"outcome": kind(n).1, "status_code": 200, "response_bytes": n + 1, "duration_ms": n + 2},
+        });
+        format!("{}\n", json!([1, {"row": row}]))
+    });
+    fs::write(rig.relay.data.join("ledger-1.jsonl"), String::from_iter(lines)).unwrap();
+    rig.relay.restart();
+    for n in 0..40 {
+        let id = TransactionId([n; 16]);
+        let (row, mut expected) =
+            (rig.caller.get(&format!("/transactions/{id}")).ok(), model.clone());
+        let own = json!({
+            "transaction_id": id, "created_at": row["created_at"], "method": kind(n).0, "outcome": kind(n).1,
+            "request_bytes": n, "response_bytes": n + 1, "duration_ms": n + 2,
+        });
+        expected.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        assert_eq!(row, expected);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Writes to the ledger. Each keeps the running totals of `observed` in step.
 
+mod insert;
 mod read;
 
 use std::collections::BTreeMap;
@@ -16,12 +17,6 @@ use crate::bulk::{Bulk, Statement};
 use crate::row::{Columns, to_json, to_number};
 use crate::{Dialect, Result, Tx, postgres};
 
-const INSERT: Bulk = Bulk {
-    before: "INSERT INTO ledger (id, at, caller, caller_org, callee, callee_org, protocol, method,
-             request_bytes, review, outcome, status_code, response_bytes, duration_ms)",
-    columns: 14,
-    after: "ON CONFLICT (id) DO NOTHING",
-};
 const CLOSE: Bulk = Bulk {
     before: "WITH closing (row_id, ended_at, ending, status, bytes, reviewable) AS (",
     columns: 6,
@@ -42,7 +37,7 @@ const SAVE_PAYMENTS: Bulk = Bulk {
 impl Tx {
     /// An open row may be inserted twice. One that has ended may not: it would be counted twice.
     pub async fn insert_transactions(&mut self, rows: &[Row]) -> Result<()> {
-        self.bulk(&INSERT, rows, bind_row).await?;
+        self.insert_rows(rows).await?;
         let payments = rows.iter().filter_map(|row| Some((row, row.payment.as_ref()?)));
         self.save_payments(&Vec::from_iter(payments)).await?;
         let mut tally = Tally::default();
@@ -117,24 +112,6 @@ impl Tx {
         }
         self.add_observations(tally).await
     }
-}
-
-fn bind_row(query: Statement, row: &Row) -> Statement {
-    query
-        .bind(row.id.0.to_vec())
-        .bind(row.at.0)
-        .bind(row.caller.as_ref().map(AgentId::as_str))
-        .bind(row.caller_org.as_ref().map(Org::as_str))
-        .bind(row.callee.as_str())
-        .bind(row.callee_org.as_ref().map(Org::as_str))
-        .bind(<&str>::from(row.protocol))
-        .bind(row.method.as_deref())
-        .bind(to_number(row.request_bytes))
-        .bind(<&str>::from(row.review))
-        .bind(row.end.map(|end| <&str>::from(end.outcome)))
-        .bind(row.end.and_then(|end| end.status_code).map(i64::from))
-        .bind(row.end.map(|end| to_number(end.response_bytes)))
-        .bind(row.end.map(|end| to_number(end.duration_ms)))
 }
 
 fn bind_closing(query: Statement, closing: &Closing) -> Statement {
