@@ -56,7 +56,12 @@ impl<'a> Node<'a> {
 impl<'a> Object<'a> {
     /// Opens the object, and what lies along `path` inside it.
     pub fn parse(json: &'a RawValue, path: &[&str]) -> serde_json::Result<Self> {
-        match Opener(path).deserialize(&mut serde_json::Deserializer::from_str(json.get()))? {
+        Self::read(&mut serde_json::Deserializer::from_str(json.get()), path)
+    }
+
+    /// The same, in the course of reading the JSON around it.
+    pub fn read<D: Deserializer<'a>>(json: D, path: &[&str]) -> Result<Self, D::Error> {
+        match Opener(path).deserialize(json)? {
             Node::Object(object) => Ok(object),
             _ => Err(de::Error::custom("expected an object")),
         }
@@ -90,6 +95,14 @@ impl<'a> Object<'a> {
 /// The content of `json`, if it is a string.
 pub fn text(json: &str) -> Option<Cow<'_, str>> {
     serde_json::from_str(json).ok().map(|Text(text)| text)
+}
+
+/// The text of the object's first field, if that is `key`. Nothing after it is read.
+pub fn first_text<'a>(object: &'a [u8], key: &str) -> Option<&'a str> {
+    let mut first = None;
+    // The reader objects to stopping early.
+    _ = serde_json::Deserializer::from_slice(object).deserialize_map(First(&mut first));
+    first.filter(|(name, _)| *name == key).map(|(_, text)| text)
 }
 
 pub fn is_object(json: &RawValue) -> bool {
@@ -133,6 +146,20 @@ pub fn to_bytes(value: &impl Serialize, room: usize) -> bytes::Bytes {
 impl Serialize for Object<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
+    }
+}
+
+struct First<'f, 'de>(&'f mut Option<(&'de str, &'de str)>);
+
+impl<'de> Visitor<'de> for First<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        map.next_entry().map(|entry| *self.0 = entry)
     }
 }
 

@@ -10,4 +10,4 @@ pub use card::{AgentCard, Provider, Skill, card_locations};
 pub use operation::Operation;
 pub use part::{Content, Part};
 pub use relayed::{relayed_answer, relayed_card};
-pub use request::{Method, Request};
+pub use request::{Envelope, Method, Request};

@@ -2,6 +2,7 @@
 //!
 //! A field that the versions spell alike is carried as it came. None is made up but the ids.
 
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::Part;
@@ -18,6 +19,16 @@ pub struct Request<'a> {
     id: Option<Node<'a>>,
     params: Object<'a>,
     message: Object<'a>,
+}
+
+/// A request's JSON, opened as far as its parts.
+#[derive(Debug)]
+pub struct Envelope<'a>(Object<'a>);
+
+impl<'de> Deserialize<'de> for Envelope<'de> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        Object::read(json, &["params", "message", "parts", EACH, "file"]).map(Self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -81,8 +92,11 @@ impl<'a> Request<'a> {
     }
 
     pub fn parse(json: &'a RawValue) -> Result<Self, Unfit> {
-        let mut envelope = Object::parse(json, &["params", "message", "parts", EACH, "file"])
-            .map_err(|cause| unfit(&format!("it could not be read ({cause})")))?;
+        let envelope = serde_json::from_str(json.get());
+        Self::open(envelope.map_err(|cause| unfit(&format!("it could not be read ({cause})")))?)
+    }
+
+    pub fn open(Envelope(mut envelope): Envelope<'a>) -> Result<Self, Unfit> {
         let name = envelope.get("method").and_then(Node::text);
         let name = name.ok_or_else(|| unfit("it has no method"))?;
         let method = Method::named(&name)

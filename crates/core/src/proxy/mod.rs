@@ -31,16 +31,15 @@ pub const MESSAGE_BYTES: usize = 16 * MIB;
 pub const REQUEST_BYTES: usize = MESSAGE_BYTES + (64 << 10);
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct CallRequest<'a> {
+pub struct CallRequest<'a, Message = &'a RawValue> {
     /// The agent to call.
     #[serde(borrow)]
     pub agent_id: Cow<'a, str>,
     /// The authenticated agent, which is the default.
     pub caller_agent_id: Option<String>,
     /// An A2A request, an MCP message or any object, as the agent's `message_protocol` says.
-    #[serde(borrow)]
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
-    pub message: &'a RawValue,
+    pub message: Message,
     /// If given, it must be the agent's own.
     pub message_protocol: Option<Protocol>,
     /// Headers for the target, such as the caller's own credential for it.

@@ -133,7 +133,8 @@ impl Outgoing {
         Ok(outgoing)
     }
 
-    fn for_a2a<'a>(
+    /// `size` is about how long the request is.
+    pub fn for_a2a<'a>(
         target: &'a Endpoint,
         request: a2a::Request<'a>,
         size: usize,

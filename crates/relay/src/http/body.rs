@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentcall_core::failure::Failure;
 use agentcall_host::Clock;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
@@ -38,9 +39,7 @@ pub(crate) async fn read(mut body: Body, limit: usize, clock: &Clock) -> Result<
             }
         };
         let Some(frame) = frame else { break };
-        let frame = frame.map_err(|cause| {
-            Error::bad_request(format!("the request's body is broken: {cause}"))
-        })?;
+        let frame = frame.map_err(broken)?;
         let Ok(chunk) = frame.into_data() else { continue };
         if whole.len() + chunk.len() > limit {
             return Err(too_large());
@@ -50,8 +49,16 @@ pub(crate) async fn read(mut body: Body, limit: usize, clock: &Clock) -> Result<
     Ok(whole.finish())
 }
 
+/// A body that outgrew its share of the relay's memory fails with the refusal inside.
+fn broken(cause: axum::Error) -> Error {
+    match anyhow::Chain::new(&cause).find_map(|link| link.downcast_ref::<Failure>()) {
+        Some(refusal) => refusal.clone().into(),
+        None => Error::bad_request(format!("the request's body is broken: {cause}")),
+    }
+}
+
 /// 400 for broken JSON, and 422 for a wrong field.
-pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+pub(crate) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
     serde_json::from_slice(body).map_err(|cause| {
         if !cause.is_data() {
             return Error::bad_request(format!("the request is not JSON: {cause}"));

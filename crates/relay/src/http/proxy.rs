@@ -18,16 +18,17 @@ use crate::proxy::Answer;
 
 pub(super) fn routes() -> Router<Relay> {
     Router::new()
-        .route("/call", post(call))
+        .route("/call", post(async |State(relay), request| call(&relay, request).await))
         .route("/pay/{agent_id}", get(pay).post(pay).head(async || StatusCode::METHOD_NOT_ALLOWED))
         .route("/transactions", get(transactions))
         .route("/transactions/{id}", get(transaction))
         .route("/org/payments", get(payments))
 }
 
-async fn call(State(relay): State<Relay>, request: Request) -> Result<Answer> {
-    let (requester, request) = from_agent(&relay, request, REQUEST_BYTES).await?;
-    relay.proxy_call(&requester, body::parse(request.body())?, request.headers()).await
+pub(super) async fn call(relay: &Relay, request: Request) -> Result<Answer> {
+    let (requester, request) = from_agent(relay, request, REQUEST_BYTES).await?;
+    let (parts, body) = request.into_parts();
+    relay.proxy_call(&requester, body, &parts.headers).await
 }
 
 /// A request that an agent has proved its own, with a body of at most `limit` bytes.
