@@ -17,9 +17,20 @@ pub(super) struct Journal {
     gathering: Mutex<Gathering>,
 }
 
+/// A line's place among all that this process has noted.
+#[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[must_use = "it may not be in the file until it is written"]
+pub(crate) struct Line(u64);
+
+#[derive(Default)]
 struct Gathering {
     batch: Batch,
-    line: Vec<u8>,
+    /// The batch's lines that are not in its file yet.
+    unwritten: Vec<u8>,
+    /// The newest line, the newest that a write has had, and the newest that a write has lost.
+    noted: Line,
+    tried: Line,
+    lost: Line,
     /// A write has failed, and may have left half a line. The next batch starts afresh.
     broken: bool,
 }
@@ -34,7 +45,7 @@ pub(super) struct Batch {
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "it is only passed on, and most are rows")]
-pub(super) enum Entry {
+pub(crate) enum Note {
     Row(Row),
     Closing(Closing),
 }
@@ -64,26 +75,31 @@ impl Journal {
         let files = [files::open(&paths[0])?, files::open(&paths[1])?];
         files.iter().try_for_each(|file| file.set_len(0))?;
         let batch = Batch { number: 1, ..Batch::default() };
-        Ok(Self {
-            files,
-            gathering: Mutex::new(Gathering { batch, line: Vec::new(), broken: false }),
-        })
+        Ok(Self { files, gathering: Mutex::new(Gathering { batch, ..Gathering::default() }) })
     }
 
-    /// Returns whether the entry began a batch, and whether it reached the file. It joins the batch
-    /// either way, since the call that it tells of has happened.
-    pub(super) fn append(&self, entry: Entry) -> (bool, io::Result<()>) {
-        let Gathering { batch, line, broken } = &mut *self.gathering.lock();
-        line.clear();
+    /// Returns whether the entry began a batch, and its line. It joins the batch whatever becomes of
+    /// the line, since the call that it tells of has happened.
+    pub(super) fn note(&self, entry: Note) -> (bool, Line) {
+        let Gathering { batch, unwritten, noted, broken, .. } = &mut *self.gathering.lock();
         if *broken {
-            line.push(b'\n');
+            unwritten.push(b'\n');
         }
-        serde_json::to_writer(&mut *line, &(batch.number, &entry)).expect("entries have text keys");
-        line.push(b'\n');
-        let written = self.file(batch).write_all(line);
-        *broken |= written.is_err();
+        serde_json::to_writer(&mut *unwritten, &(batch.number, &entry))
+            .expect("entries have text keys");
+        unwritten.push(b'\n');
+        noted.0 += 1;
         batch.push(entry);
-        (batch.len() == 1, written)
+        (batch.len() == 1, *noted)
+    }
+
+    /// Returns whether `line` is known to be in the file. All that wait are written with it.
+    pub(super) fn write(&self, line: Line) -> bool {
+        let mut gathering = self.gathering.lock();
+        if gathering.tried < line {
+            self.flush(&mut gathering);
+        }
+        gathering.lost < line
     }
 
     /// How many entries the gathering batch has, or `None` if its file has failed.
@@ -101,7 +117,9 @@ impl Journal {
     /// Ends the gathering batch. The one before it must have been released.
     pub(super) fn turn(&self) -> Batch {
         let mut batch = {
-            let Gathering { batch, broken, .. } = &mut *self.gathering.lock();
+            let mut gathering = self.gathering.lock();
+            self.flush(&mut gathering);
+            let Gathering { batch, broken, .. } = &mut *gathering;
             *broken = false;
             let rows = Vec::with_capacity(batch.rows.len());
             std::mem::replace(batch, Batch { number: batch.number + 1, rows, closings: Vec::new() })
@@ -120,6 +138,16 @@ impl Journal {
         self.files.iter().try_for_each(File::sync_data)
     }
 
+    fn flush(&self, gathering: &mut Gathering) {
+        let Gathering { batch, unwritten, noted, tried, lost, broken } = gathering;
+        if let Err(error) = self.file(batch).write_all(unwritten) {
+            tracing::error!(%error, "could not write to the ledger's journal");
+            (*lost, *broken) = (*noted, true);
+        }
+        *tried = *noted;
+        unwritten.clear();
+    }
+
     fn file(&self, batch: &Batch) -> &File {
         &self.files[usize::from(batch.number % 2 == 1)]
     }
@@ -130,10 +158,10 @@ impl Batch {
         self.rows.len() + self.closings.len()
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: Note) {
         match entry {
-            Entry::Row(row) => self.rows.push(row),
-            Entry::Closing(closing) => self.closings.push(closing),
+            Note::Row(row) => self.rows.push(row),
+            Note::Closing(closing) => self.closings.push(closing),
         }
     }
 }

@@ -22,7 +22,8 @@ use agentcall_core::observed::Observed;
 use agentcall_host::Clock;
 use agentcall_store::Store;
 use anyhow::Context;
-use journal::{Batch, Entry, Journal};
+use journal::{Batch, Journal};
+pub(crate) use journal::{Line, Note};
 use observer::Observer;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -116,11 +117,24 @@ impl Ledger {
 
     /// Records a row: a whole one, or an open one that [`Self::close`] will end.
     pub(crate) fn record(&self, row: Row) -> Result<()> {
-        self.append(Entry::Row(row))
+        self.write(self.note(Note::Row(row)))
     }
 
     pub(crate) fn close(&self, closing: Closing) -> Result<()> {
-        self.append(Entry::Closing(closing))
+        self.write(self.note(Note::Closing(closing)))
+    }
+
+    /// The first half of recording. No id may go out before the second, [`Self::write`].
+    pub(crate) fn note(&self, note: Note) -> Line {
+        let (is_first, line) = self.0.journal.note(note);
+        if is_first {
+            self.0.begun.notify_one();
+        }
+        line
+    }
+
+    pub(crate) fn write(&self, line: Line) -> Result<()> {
+        if self.0.journal.write(line) { Ok(()) } else { Err(Error::Ledger) }
     }
 
     /// Returns once all that has been recorded is in the database. That takes the database's one
@@ -169,17 +183,6 @@ impl Ledger {
     /// How many entries the database does not have yet.
     pub(crate) fn backlog(&self) -> i64 {
         (self.0.journal.backlog().unwrap_or(0) + self.0.writing.load(Relaxed)) as i64
-    }
-
-    fn append(&self, entry: Entry) -> Result<()> {
-        let (is_first, written) = self.0.journal.append(entry);
-        if is_first {
-            self.0.begun.notify_one();
-        }
-        written.map_err(|error| {
-            tracing::error!(%error, "could not write to the ledger's journal");
-            Error::Ledger
-        })
     }
 }
 

@@ -6,6 +6,7 @@ use hyper::StatusCode;
 use super::pay::require_unpaid;
 use crate::Relay;
 use crate::error::{Error, Result};
+use crate::ledger::{Line, Note};
 
 /// Dropped before it has ended, it records that the caller hung up.
 pub(super) struct Entry {
@@ -66,18 +67,32 @@ impl Entry {
 
     /// The id may go out once this has succeeded.
     pub(super) fn end(&mut self, outcome: Outcome, review: Option<Review>) -> Result<()> {
-        let Some(row) = self.row.take() else { return Ok(()) };
+        let line = self.note_end(outcome, review);
+        self.write(line)
+    }
+
+    /// The same, but it lets the other calls that are ready end first, so that one write serves all.
+    pub(super) async fn end_in_company(&mut self, outcome: Outcome, review: Review) -> Result<()> {
+        let line = self.note_end(outcome, Some(review));
+        tokio::task::yield_now().await;
+        self.write(line)
+    }
+
+    fn note_end(&mut self, outcome: Outcome, review: Option<Review>) -> Option<Line> {
+        let row = self.row.take()?;
         let (at, review) = (self.relay.clock.now(), review.unwrap_or(row.review));
         let (status_code, response_bytes) = (self.status.map(u16::from), self.response_bytes);
-        let recorded = if self.is_open {
-            let closing = Closing { id: row.id, at, outcome, status_code, response_bytes, review };
-            self.relay.ledger.close(closing)
+        Some(self.relay.ledger.note(if self.is_open {
+            Note::Closing(Closing { id: row.id, at, outcome, status_code, response_bytes, review })
         } else {
             let duration_ms = at.since(row.at).as_millis().try_into().unwrap_or(u64::MAX);
             let end = Some(End { outcome, status_code, response_bytes, duration_ms });
-            self.relay.ledger.record(Row { review, end, ..row })
-        };
-        recorded.map_err(|_| Error::Unlogged)
+            Note::Row(Row { review, end, ..row })
+        }))
+    }
+
+    fn write(&self, line: Option<Line>) -> Result<()> {
+        line.map_or(Ok(()), |line| self.relay.ledger.write(line).map_err(|_| Error::Unlogged))
     }
 }
 

@@ -187,7 +187,7 @@ impl Relay {
         }
         let (review, terms) = self.review_of(&passage, outcome);
         entry.response_bytes = body.len();
-        entry.end(outcome, Some(review))?;
+        entry.end_in_company(outcome, review).await?;
         let content = Content::Whole { is_json: rpc.is_some(), body };
         Ok((Forwarded { passage, head, content, terms, quote, is_transaction }, outcome))
     }
