@@ -5,7 +5,9 @@ use std::time::Duration;
 use agentcall_client::Home;
 use agentcall_core::credential::Secret;
 use agentcall_core::wire::RelayUrl;
-use agentcall_relay::{Acme, Config, LEAST_RETENTION_DAYS, Openness, Patience, Security, Servers};
+use agentcall_relay::{
+    Acme, Config, LEAST_BUFFER_MIB, LEAST_RETENTION_DAYS, Openness, Patience, Security, Servers,
+};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
@@ -19,6 +21,7 @@ use crate::output::{self, LogFormat, LogLevel, Usage};
 use crate::signals;
 
 const DEFAULT_PORT: u16 = 7433;
+const DEFAULT_BUFFER_MIB: u32 = 1024;
 const DEFAULT_RETENTION_DAYS: u32 = 400;
 /// With the time to settle the ledger, within the 30 s that Kubernetes allows by default.
 const DEFAULT_DRAIN_SECONDS: u32 = 25;
@@ -130,6 +133,9 @@ pub(super) struct Flags {
     /// Then wait this long for the calls under way [default: 25]
     #[arg(long, value_name = "N", env = "AGENTCALL_DRAIN_SECONDS")]
     drain_seconds: Option<u32>,
+    /// Hold at most this many MiB of requests and answers under way, and refuse the excess [default: 1024]
+    #[arg(long, value_name = "N", env = "AGENTCALL_BUFFER_MIB")]
+    buffer_mib: Option<u32>,
     /// Turn off the relay's own rate limits, for benchmarks
     #[arg(long, env = "AGENTCALL_NO_RATE_LIMITS", value_parser = BoolishValueParser::new())]
     no_rate_limits: bool,
@@ -185,6 +191,13 @@ impl Flags {
                 "--retention-days must be {LEAST_RETENTION_DAYS} or more, since jobs and reviews need their calls for days"
             ))
         );
+        let buffer_mib = self.buffer_mib.or(file.buffer_mib).unwrap_or(DEFAULT_BUFFER_MIB);
+        ensure!(
+            buffer_mib >= LEAST_BUFFER_MIB,
+            Usage(format!(
+                "--buffer-mib must be {LEAST_BUFFER_MIB} or more, so that the largest message fits in one caller's share"
+            ))
+        );
         let seconds =
             |given: Option<u32>, usual| Duration::from_secs(given.unwrap_or(usual).into());
         let acme = acme(
@@ -226,6 +239,7 @@ impl Flags {
             listen: self.listen.or(file.listen).unwrap_or(usual_address.into()),
             metrics_listen: self.metrics_listen.or(file.metrics_listen),
             retention_days,
+            buffer_mib,
             patience: Patience {
                 unready: seconds(self.unready_seconds.or(file.unready_seconds), 0),
                 drain: seconds(self.drain_seconds.or(file.drain_seconds), DEFAULT_DRAIN_SECONDS),

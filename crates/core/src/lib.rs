@@ -35,6 +35,7 @@ pub mod registry;
 pub mod review;
 pub mod roll;
 pub mod search;
+pub mod shares;
 pub mod shell;
 pub mod sift;
 pub mod signing;

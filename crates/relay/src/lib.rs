@@ -5,6 +5,7 @@
 
 mod backup;
 mod calls;
+mod capacity;
 mod change;
 mod cluster;
 mod connection;
@@ -41,6 +42,7 @@ use agentcall_host::{Clock, random};
 use agentcall_store::Store;
 use anyhow::Context;
 pub use backup::back_up;
+pub use capacity::LEAST_BUFFER_MIB;
 pub use cluster::{Servers, copy};
 pub use data::{DataFolder, Operator};
 pub use drain::Patience;
@@ -52,6 +54,7 @@ use tokio::task::JoinSet;
 pub use transport::Security;
 
 use crate::calls::{Allowances, Switchboard};
+use crate::capacity::Capacity;
 use crate::cluster::Node;
 use crate::directory::Directory;
 use crate::drain::Drain;
@@ -77,6 +80,8 @@ pub struct Config {
     pub servers: Option<Servers>,
     pub security: Security,
     pub rate_limits: bool,
+    /// The memory for requests and answers under way.
+    pub buffer_mib: u32,
     /// Private ranges in which the agents of an org may have their endpoints.
     pub allow_targets: Vec<IpNet>,
     pub openness: Openness,
@@ -112,6 +117,7 @@ struct Shared {
     switchboard: Switchboard,
     ledger: Ledger,
     limits: Limits,
+    capacity: Capacity,
     allowances: Allowances,
     outbound: Outbound,
     mcp_sessions: http::McpSessions,
@@ -171,6 +177,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         allowances: Allowances::new(config.rate_limits, shared.as_ref()),
         limits: Limits::new(config.rate_limits, shared.map(|store| (store, clock.clone()))),
         mcp_sessions: http::McpSessions::new(node.as_ref()),
+        capacity: Capacity::new(config.buffer_mib),
         clock,
         store,
         node,
@@ -195,10 +202,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     if let Some(address) = config.metrics_listen {
         tasks.spawn(http::serve_monitors(relay.clone(), address).await?);
     }
-    let served = relay.clone();
-    tasks.spawn(server::serve(listener, entry, relay.drain.clone(), move || {
-        http::router(served.clone())
-    })?);
+    tasks.spawn(server::serve(listener, entry, relay.clone())?);
     Ok(Running {
         id,
         public_url,

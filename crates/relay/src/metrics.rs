@@ -60,7 +60,8 @@ impl Relay {
 
         let refused = Family::<Labels<1>, Counter>::default();
         let allowance = ("calls_per_hour", self.metrics.calls_refused.get());
-        for (limit, count) in self.limits.refusals().into_iter().chain([allowance]) {
+        let limits = self.limits.refusals().into_iter().chain(self.capacity.refusals());
+        for (limit, count) in limits.chain([allowance]) {
             refused.get_or_create(&[("limit", limit)]).inc_by(count);
         }
         registry.register("rate_limited", "Requests that a rate limit refused", refused);

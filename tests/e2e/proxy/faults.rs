@@ -14,7 +14,7 @@ use crate::harness::{Answer, PATIENCE, Relay, World, eventually};
 const MIB: usize = 1 << 20;
 
 /// Sends the head of a POST with a key, and leaves the body to the test.
-fn open_post(rig: &Rig, path: &str, framing: &str) -> TcpStream {
+pub fn open_post(rig: &Rig, path: &str, framing: &str) -> TcpStream {
     let mut socket = TcpStream::connect(rig.relay.address()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let key = &rig.caller.key;
@@ -27,7 +27,7 @@ fn open_post(rig: &Rig, path: &str, framing: &str) -> TcpStream {
 }
 
 #[track_caller]
-fn assert_refusal(socket: TcpStream, status: u16, words: &str) {
+pub fn assert_refusal(socket: TcpStream, status: u16, words: &str) {
     let answer = Seen::read(&mut BufReader::new(socket), 0).unwrap();
     assert!(answer.line.starts_with(&format!("HTTP/1.1 {status}")), "{answer:?}");
     assert!(answer.json()["detail"].as_str().unwrap().contains(words), "{}", answer.json());

@@ -8,6 +8,7 @@ pub mod ledger;
 mod mcp;
 mod native_a2a;
 mod native_mcp;
+mod overload;
 mod payments;
 pub mod rig;
 pub mod target;

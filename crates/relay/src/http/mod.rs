@@ -4,6 +4,7 @@ pub(crate) mod body;
 mod calls;
 mod credentials;
 pub(crate) mod extract;
+mod front;
 mod lines;
 mod mcp;
 mod native;
@@ -22,6 +23,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use extract::Json;
+pub(crate) use front::Front;
 pub(crate) use mcp::Sessions as McpSessions;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -30,7 +32,7 @@ pub(crate) use status::serve_monitors;
 use crate::Relay;
 use crate::error::{Error, Result};
 
-pub(crate) fn router(relay: Relay) -> Router {
+fn router(relay: Relay) -> Router {
     let api = api(relay.clone());
     let router = api.clone().merge(mcp::routes(relay.clone(), api));
     let router = router.merge(crate::console::routes(relay.clone()));
@@ -44,10 +46,14 @@ pub(crate) fn router(relay: Relay) -> Router {
 /// Whatever another node has acknowledged holds for this request.
 async fn catch_up(State(relay): State<Relay>, request: Request) -> Result<Request> {
     // A monitor is told in its own way that the database is down.
-    if !matches!(request.uri().path(), "/health" | "/ready" | "/metrics") {
+    if !is_probe(request.uri().path()) {
         relay.node().catch_up().await?;
     }
     Ok(request)
+}
+
+fn is_probe(path: &str) -> bool {
+    matches!(path, "/health" | "/ready" | "/metrics")
 }
 
 fn api(relay: Relay) -> Router {

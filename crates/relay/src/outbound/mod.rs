@@ -47,6 +47,8 @@ pub(crate) enum Fault {
     Slow(Duration),
     #[error("its answer is over the limit of {} KiB", .0 >> 10)]
     TooLarge(usize),
+    #[error("the relay is overloaded, and had no room for its answer")]
+    NoRoom,
     #[error("it answered {0}")]
     Status(StatusCode),
     #[error("its answer is not {0}")]

@@ -16,12 +16,14 @@ use hyper::http::response;
 use hyper::{HeaderMap, StatusCode};
 
 use super::Passage;
+use crate::capacity::Claim;
 use crate::error::{Error, Result};
 
 pub(crate) struct Answer {
     status: StatusCode,
     headers: HeaderMap,
     content: Content,
+    claim: Option<Claim>,
 }
 
 pub(super) enum Content {
@@ -38,6 +40,8 @@ pub(super) struct Forwarded {
     pub(super) passage: Passage,
     pub(super) head: response::Parts,
     pub(super) content: Content,
+    /// The room that a whole answer takes.
+    pub(super) claim: Option<Claim>,
     /// Absent for an anonymous caller.
     pub(super) terms: Option<Terms>,
     /// What a call that carried no payment was asked to pay.
@@ -73,12 +77,13 @@ impl Forwarded {
         };
         let mut answer = Answer::json(outer_status(head.status), result.to_json());
         answer.headers.extend(self.is_transaction.then(|| (TRANSACTION, stamp.header())));
-        answer
+        Answer { claim: self.claim, ..answer }
     }
 
     /// As the target gave it, with only the headers that may go back.
     pub(super) fn bare(self) -> Answer {
-        let Self { passage: Passage { stamp, .. }, head, content, is_transaction, .. } = self;
+        let Self { passage: Passage { stamp, .. }, head, content, claim, is_transaction, .. } =
+            self;
         let mut answer = match unrepeatable(head.status) {
             // The receipt still goes back, in the headers.
             Some(_) => Answer::new(StatusCode::BAD_GATEWAY, content),
@@ -98,7 +103,7 @@ impl Forwarded {
         ] {
             answer.headers.insert(name, HeaderValue::from_static(value));
         }
-        answer
+        Answer { claim, ..answer }
     }
 }
 
@@ -106,7 +111,7 @@ impl Answer {
     fn new(status: StatusCode, content: Content) -> Self {
         let mut headers = HeaderMap::with_capacity(6);
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        Self { status, headers, content }
+        Self { status, headers, content, claim: None }
     }
 
     /// A JSON document that a client may keep, if it asks each time whether its copy is still good.
@@ -146,9 +151,10 @@ impl TryFrom<Withheld> for Answer {
 
 impl IntoResponse for Answer {
     fn into_response(self) -> Response {
-        let mut response = Response::new(match self.content {
-            Content::Whole { body, .. } => body.into(),
-            Content::Stream(body) => body,
+        let mut response = Response::new(match (self.content, self.claim) {
+            (Content::Whole { body, .. }, Some(claim)) => claim.tie_to(body).into(),
+            (Content::Whole { body, .. }, None) => body.into(),
+            (Content::Stream(body), _) => body,
         });
         (*response.status_mut(), *response.headers_mut()) = (self.status, self.headers);
         response

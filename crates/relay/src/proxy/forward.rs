@@ -1,5 +1,6 @@
 //! Sends a request on, reads its answer, and records both.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use agentcall_core::credential::KeyHash;
@@ -9,6 +10,7 @@ use agentcall_core::proxy::headers::{self, CALLER, EVENTS, MCP_SESSION, TRANSACT
 use agentcall_core::proxy::verdict::Rpc;
 use agentcall_core::proxy::{Exchange, MESSAGE_BYTES, payment};
 use agentcall_core::review::{Terms, Waiver};
+use agentcall_core::shares::Holder;
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::http::response;
@@ -108,13 +110,15 @@ impl Relay {
             let is_transaction =
                 passage.outgoing.exchange.asks_for_work() || entry.payment().is_some();
             let content = Content::Stream(stream::relay(reply, entry, &passage));
-            return Ok(Forwarded { passage, head, content, terms, quote: None, is_transaction });
+            let (claim, quote) = (None, None);
+            return Ok(Forwarded { passage, head, content, claim, terms, quote, is_transaction });
         }
 
+        let mut claim = self.capacity.answers.claim(passage.holder());
         let read = async {
             match passage.outgoing.exchange.awaited_id().filter(|_| has_events) {
-                Some(id) => Box::pin(stream::fold(reply, id)).await,
-                None => reply.collect(MESSAGE_BYTES).await,
+                Some(id) => Box::pin(stream::fold(reply, id, &mut claim)).await,
+                None => reply.within(MESSAGE_BYTES, Some(&mut claim)).await,
             }
         };
         let body = tokio::select! {
@@ -133,12 +137,13 @@ impl Relay {
         if has_events && passage.outgoing.exchange.awaited_id().is_some() {
             head.headers.insert(CONTENT_TYPE, headers::JSON);
         }
-        let (forwarded, outcome) = self.conclude(passage, entry, head, body.clone()).await?;
+        let (mut forwarded, outcome) = self.conclude(passage, entry, head, body.clone()).await?;
         if let (Some(sent), Outcome::Acknowledged) = (sent, outcome) {
             let session = forwarded.head.headers.get(MCP_SESSION);
             Box::pin(self.complete_handshake(&forwarded.passage.target, sent, session, &body))
                 .await;
         }
+        forwarded.claim = Some(claim);
         Ok(forwarded)
     }
 
@@ -189,7 +194,10 @@ impl Relay {
         entry.response_bytes = body.len();
         entry.end_in_company(outcome, review).await?;
         let content = Content::Whole { is_json: rpc.is_some(), body };
-        Ok((Forwarded { passage, head, content, terms, quote, is_transaction }, outcome))
+        Ok((
+            Forwarded { passage, head, content, claim: None, terms, quote, is_transaction },
+            outcome,
+        ))
     }
 
     fn review_of(&self, passage: &Passage, outcome: Outcome) -> (Review, Option<Terms>) {
@@ -212,6 +220,12 @@ impl Relay {
 }
 
 impl Passage {
+    fn holder(&self) -> Holder {
+        // Wallets that have no key are not told apart.
+        let wallet = Holder::Stranger(Ipv4Addr::UNSPECIFIED.into());
+        self.caller.as_ref().map_or(wallet, |caller| Holder::Agent(caller.id.clone()))
+    }
+
     fn row(&mut self) -> Row {
         let caller = self.caller.as_deref();
         Row {
@@ -235,6 +249,8 @@ impl Passage {
     async fn give_up(&self, mut entry: Entry, fault: Fault) -> Error {
         let (outcome, status) = match fault {
             Fault::Silent | Fault::Slow(_) => (Outcome::Timeout, 504),
+            // It must not count against the target.
+            Fault::NoRoom => (Outcome::Canceled, 502),
             _ if fault.may_have_run() => (Outcome::Failed, 502),
             _ => (Outcome::Unreachable, 502),
         };

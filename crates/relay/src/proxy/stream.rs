@@ -16,6 +16,7 @@ use hyper::{HeaderMap, StatusCode};
 
 use super::Passage;
 use super::entry::Entry;
+use crate::capacity::Claim;
 use crate::outbound::{Fault, Reply};
 
 /// How long a stream that has given its answer gets to end, so that its connection can be kept.
@@ -106,13 +107,11 @@ impl Passing {
 }
 
 /// The event that answers the MCP request whose id has the text `id`.
-pub(super) async fn fold(mut reply: Reply, id: &str) -> Result<Bytes, Fault> {
+pub(super) async fn fold(mut reply: Reply, id: &str, claim: &mut Claim) -> Result<Bytes, Fault> {
     let (mut events, mut read) = (Events::default(), 0);
     while let Some(chunk) = reply.chunk().await? {
         read += chunk.len();
-        if read > MESSAGE_BYTES {
-            return Err(Fault::TooLarge(MESSAGE_BYTES));
-        }
+        reply.make_room(read, MESSAGE_BYTES, Some(claim)).await?;
         for data in events.push(&chunk) {
             let Some(message) = parse(&data) else { continue };
             if let Some(method) = message.question() {

@@ -1,0 +1,96 @@
+//! What every request meets first: it gets its share of the relay's memory, or is refused at once.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentcall_core::failure::Failure;
+use agentcall_core::limits::REQUEST_FRAME_BYTES;
+use agentcall_core::shares::Holder;
+use axum::body::{Body, HttpBody};
+use axum::extract::{ConnectInfo, Request};
+use axum::http::Method;
+use axum::response::{IntoResponse, Response};
+use axum::{BoxError, Router};
+use futures_util::StreamExt;
+use http_body_util::BodyExt;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+
+use super::{is_probe, proxy, router};
+use crate::Relay;
+use crate::capacity::{COPIES, Claim, REQUEST_ROOM};
+use crate::error::Error;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// One for each thread.
+pub(crate) struct Front {
+    relay: Relay,
+    router: TowerToHyperService<Router>,
+}
+
+impl Front {
+    pub(crate) fn new(relay: Relay) -> Self {
+        Self { router: TowerToHyperService::new(router(relay.clone())), relay }
+    }
+
+    pub(crate) async fn serve(&self, request: Request, client: SocketAddr) -> Response {
+        let (mut parts, body) = request.into_parts();
+        parts.extensions.insert(ConnectInfo(client));
+        let holder = Holder::of(&self.relay.key_holder(&parts), client.ip());
+        let mut claim = self.relay.capacity.requests.claim(holder);
+        let is_free = body.is_end_stream() && is_probe(parts.uri.path());
+        if !is_free && !claim.grow_to(room_for(&body)) {
+            return Error::from(refusal()).into_response();
+        }
+        let claim = Arc::new(Mutex::new(claim));
+        let request = Request::from_parts(parts, metered(body, &claim));
+        // The busiest route skips the router, unless it needs the layer that a node has there.
+        let is_call = request.method() == Method::POST && request.uri().path() == "/call";
+        let response = if is_call && self.relay.node.is_none() {
+            proxy::call(&self.relay, request).await.into_response()
+        } else {
+            let Ok(response) = self.router.call(request).await;
+            response
+        };
+        response.map(|body| streamed_under(body, claim))
+    }
+}
+
+fn room_for(body: &Body) -> usize {
+    // No route reads a longer one, and its refusal should name the length.
+    let declared = usize::try_from(body.size_hint().lower()).ok();
+    REQUEST_ROOM + COPIES * declared.filter(|size| *size <= REQUEST_FRAME_BYTES).unwrap_or(0)
+}
+
+/// A body that declares no length claims its room as it comes.
+fn metered(body: Body, claim: &Arc<Mutex<Claim>>) -> Body {
+    if body.size_hint().exact().is_some() {
+        return body;
+    }
+    let claim = claim.clone();
+    Body::from_stream(body.into_data_stream().map(move |chunk| -> Result<_, BoxError> {
+        let (chunk, mut claim) = (chunk?, claim.lock());
+        let size = claim.size() + COPIES * chunk.len();
+        if claim.grow_to(size) { Ok(chunk) } else { Err(refusal().into()) }
+    }))
+}
+
+/// A request is under way until its stream ends, though its own body has gone on by then.
+fn streamed_under(body: Body, claim: Arc<Mutex<Claim>>) -> Body {
+    if body.size_hint().exact().is_some() {
+        return body;
+    }
+    claim.lock().shrink_to(REQUEST_ROOM);
+    Body::new(body.map_frame(move |frame| {
+        let _held = &claim;
+        frame
+    }))
+}
+
+fn refusal() -> Failure {
+    let why = "the relay is carrying as much for you as it has room for, and took no action";
+    Failure::rate_limited(why, RETRY_AFTER)
+}
