@@ -7,13 +7,15 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import agents, calls, ledger, proxy, soak
+from . import agents, calls, endurance, ledger, overload, proxy, soak
 from .report import Row, Suite, table
 from .rig import Rig
 
 SUITES: dict[str, Suite] = {
     "proxy": proxy.run,
     "ledger": ledger.run,
+    "overload": overload.run,
+    "endurance": endurance.run,
     "calls": calls.run,
     "agents": agents.run,
     "soak": soak.run,
@@ -26,6 +28,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=5, help="for each figure (default: 5)")
     parser.add_argument("--seconds", type=int, default=3, help="of load in a round (default: 3)")
+    parser.add_argument("--minutes", type=int, default=10, help="of endurance (default: 10)")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}; choose from {', '.join(SUITES)}")
@@ -33,7 +36,8 @@ def main() -> None:
     rows: list[Row] = []
     for name in args.suites or ["proxy"]:
         with tempfile.TemporaryDirectory(prefix="agentcall-bench-") as folder, ExitStack() as stack:
-            rig = Rig(Path(folder), args.binary.resolve(), args.rounds, args.seconds, stack)
+            lengths = args.rounds, args.seconds, args.minutes
+            rig = Rig(Path(folder), args.binary.resolve(), *lengths, stack)
             rows += SUITES[name](rig)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Linux {platform.release()}.")
     print(f"Medians of {args.rounds} alternating rounds of {args.seconds} s.\n")

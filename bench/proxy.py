@@ -12,7 +12,7 @@ from .rig import HOST, Rig, Server
 ANSWER_BYTES = 1024
 
 
-def message(field_bytes: int) -> object:
+def message(field_bytes: int) -> dict[str, object]:
     """What an Aidress client sends, which the relay must translate for an A2A 1.0 target."""
     part = {"kind": "data", "content_type": "application/json", "content": {"q": "x" * field_bytes}}
     params = {"message": {"role": "user", "parts": [part]}}
@@ -26,28 +26,30 @@ def answer(text: str) -> str:
 
 
 def start_target(rig: Rig) -> Server:
+    """It answers at once, except at ``/slow``, where the end of the answer comes a second late."""
     interface = {"url": "/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
     card = json.dumps({"name": "target", "supportedInterfaces": [interface]})
+    whole = answer("x" * (ANSWER_BYTES - len(answer(""))))
     locations = f"""
         location = /.well-known/agent-card.json {{ return 200 '{card}'; }}
-        location / {{ return 200 '{answer("x" * (ANSWER_BYTES - len(answer(""))))}'; }}"""
+        location = /slow {{ limit_rate {ANSWER_BYTES}; return 200 '{whole}'; }}
+        location / {{ return 200 '{whole}'; }}"""
     return rig.nginx("target", 1, "access_log off; default_type application/json;", locations)
 
 
-def enrol(rig: Rig, name: str, relay: Server, target: Server) -> str:
-    """Register the two agents and return the caller's key.
-
-    They are of different orgs, so every call also owes a review.
-    """
+def register(rig: Rig, name: str, relay: Server, agent: str, **fields: str) -> str:
+    """Register an agent in an org of its own, so that its calls owe reviews. Returns its key."""
     admin = (rig.folder / name / "admin.key").read_text().strip()
+    org = {"org_name": f"{agent}s", "org_domain": f"{agent}s.example"}
+    org_key = relay.ask("/org/create-key", admin, org)["api_key"]
+    link = relay.ask("/register", org_key, {"agent_id": agent, **fields})["claim_link"]
+    return str(relay.ask(link.removeprefix(relay.url("")))["agent_key"])
 
-    def register(agent: str, **fields: str) -> str:
-        org = {"org_name": f"{agent}s", "org_domain": f"{agent}s.example"}
-        key = relay.ask("/org/create-key", admin, org)["api_key"]
-        return str(relay.ask("/register", key, {"agent_id": agent, **fields})["claim_link"])
 
-    register("target", endpoint_url=target.url("/"))
-    key = str(relay.ask(register("caller").removeprefix(relay.url("")))["agent_key"])
+def enrol(rig: Rig, name: str, relay: Server, target: Server) -> str:
+    """Register the two agents and return the caller's key."""
+    register(rig, name, relay, "target", endpoint_url=target.url("/"))
+    key = register(rig, name, relay, "caller")
     relay.ask("/call", key, message(1))
     [row] = relay.ask("/transactions", key)
     if (row["method"], row["outcome"]) != ("message/send", "completed"):

@@ -9,13 +9,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 HOST = "127.0.0.1"
 START_SECONDS = 60
+CONNECTIONS = 16_384
 
 
 def program(name: str) -> str:
@@ -42,16 +43,20 @@ class Server:
     def url(self, path: str) -> str:
         return f"http://{HOST}:{self.port}{path}"
 
-    def ask(self, path: str, key: str = "", body: object = None) -> Any:
-        """GET, or POST if there is a body, and return the JSON of a successful answer."""
+    def send(self, path: str, key: str = "", body: object = None) -> tuple[int, bytes]:
+        """GET, or POST if there is a body."""
         connection = http.client.HTTPConnection(HOST, self.port, timeout=60)
         method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
         connection.request(method, path, data, {"Authorization": f"Bearer {key}"} if key else {})
-        response = connection.getresponse()
-        answer = response.read()
-        connection.close()
-        if response.status >= 300:
-            sys.exit(f"bench: {path} answered {response.status}: {answer.decode()}")
+        with closing(connection):
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def ask(self, path: str, key: str = "", body: object = None) -> Any:
+        """The JSON of an answer that must be a success."""
+        status, answer = self.send(path, key, body)
+        if status >= 300:
+            sys.exit(f"bench: {path} answered {status}: {answer.decode()}")
         return json.loads(answer)
 
     def cpu_seconds(self) -> float:
@@ -59,6 +64,11 @@ class Server:
         pid = self.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         return cpu_seconds([pid, *map(int, children)])
+
+    def memory_mib(self, field: str) -> float:
+        """``RssAnon`` for what it holds of its own, or ``VmHWM`` for the most that it has held."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def stop(self) -> None:
         self.process.terminate()
@@ -71,6 +81,7 @@ class Rig:
     binary: Path
     rounds: int
     seconds: int
+    minutes: int
     stack: ExitStack
 
     def relay(self, name: str) -> Server:
@@ -86,13 +97,14 @@ class Rig:
         config = self.folder / f"{name}.conf"
         config.write_text(f"""
             daemon off; worker_processes {workers}; pid {name}.pid; error_log stderr;
-            events {{ worker_connections 1024; }}
+            worker_rlimit_nofile {CONNECTIONS};
+            events {{ worker_connections {CONNECTIONS}; }}
             http {{
                 {" ".join(f"{kind}_temp_path {name}-{kind};" for kind in temporary)}
                 keepalive_requests 1000000000;
                 client_body_buffer_size 1m;
                 {settings}
-                server {{ listen {HOST}:{port} reuseport; {location} }}
+                server {{ listen {HOST}:{port} reuseport backlog=4096; {location} }}
             }}""")
         command = [program("nginx"), "-e", "stderr", "-p", str(self.folder), "-c", str(config)]
         return self.start(name, command, port)

@@ -1,0 +1,26 @@
+"""Minutes at full load, each beside the first, while the ledger grows."""
+
+from collections.abc import Iterator
+
+from .load import measure
+from .proxy import as_subject, enrol, message, start_target
+from .report import Row
+from .rig import Rig
+
+CONNECTIONS = 64
+
+
+def run(rig: Rig) -> Iterator[Row]:
+    target, relay = start_target(rig), rig.relay("relay")
+    subject = as_subject(relay, enrol(rig, "relay", relay, target))
+    first: list[float] = []
+    for minute in range(1, rig.minutes + 1):
+        figures = measure(rig, subject, message(800), CONNECTIONS, seconds=60)
+        now = {
+            ("calls a second", ""): figures.calls_a_second,
+            ("CPU per call", "µs"): figures.cpu_us,
+            ("memory of its own", "MiB"): relay.memory_mib("RssAnon"),
+        }
+        first = first or list(now.values())
+        for ((what, unit), ours), theirs in zip(now.items(), first, strict=True):
+            yield Row(f"Full load, minute {minute}: {what}", unit, ours, "minute 1", theirs)
