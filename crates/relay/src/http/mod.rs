@@ -32,7 +32,7 @@ pub(crate) use status::serve_monitors;
 use crate::Relay;
 use crate::error::{Error, Result};
 
-fn router(relay: Relay) -> Router {
+pub(crate) fn router(relay: Relay) -> Router {
     let api = api(relay.clone());
     let router = api.clone().merge(mcp::routes(relay.clone(), api));
     let router = router.merge(crate::console::routes(relay.clone()));
