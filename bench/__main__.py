@@ -7,15 +7,17 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import agents, calls, endurance, ledger, overload, proxy, soak
+from . import agents, calls, endurance, nodes, overload, proxy, scale, soak, wide
 from .report import Row, Suite, table
 from .rig import Rig
 
 SUITES: dict[str, Suite] = {
     "proxy": proxy.run,
-    "ledger": ledger.run,
     "overload": overload.run,
     "endurance": endurance.run,
+    "scale": scale.run,
+    "wide": wide.run,
+    "nodes": nodes.run,
     "calls": calls.run,
     "agents": agents.run,
     "soak": soak.run,
