@@ -8,7 +8,7 @@ x-node: &node
   environment:
     AGENTCALL_PUBLIC_URL: https://${DOMAIN:?the name by which people reach the relay}
     AGENTCALL_BEHIND_PROXY: 172.29.74.0/24
-    AGENTCALL_DATABASE: postgres://agentcall:${POSTGRES_PASSWORD:?}@postgres/agentcall
+    AGENTCALL_DATABASE: postgres://agentcall:${POSTGRES_PASSWORD:?}@postgres/agentcall?sslmode=disable
     AGENTCALL_NATS: nats://nats:4222
     AGENTCALL_ADMIN_KEY: ${AGENTCALL_ADMIN_KEY:?}
     AGENTCALL_VAULT_KEY: ${AGENTCALL_VAULT_KEY:?}

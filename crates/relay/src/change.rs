@@ -126,11 +126,12 @@ impl Change {
         let Self { tx, ended, relay, news, .. } = self;
         let commit = tokio::spawn(async move {
             if let Some(node) = &relay.node {
-                return node.commit(tx, &news).await;
+                node.commit(tx, &news).await?;
+            } else {
+                tx.commit().await?;
+                news.into_iter().for_each(|news| relay.take_in(news));
             }
-            tx.commit().await?;
             relay.ledger.calls().count(ended.iter().map(|row| (row.protocol, row.end)));
-            news.into_iter().for_each(|news| relay.take_in(news));
             Ok(())
         });
         commit.await.map_err(|_| Error::Store)?

@@ -27,10 +27,17 @@ struct Index {
 }
 
 impl Directory {
-    /// Takes in everything that the database has.
+    /// Replaces all that it holds with what the database has, which after a failover may be less.
     pub(crate) async fn read(&self, db: &mut Reader) -> agentcall_store::Result<()> {
-        db.orgs().await?.into_iter().for_each(|org| self.put_org(org));
-        db.agents().await?.into_iter().for_each(|agent| self.put(agent));
+        let (orgs, agents) = (db.orgs().await?, db.agents().await?);
+        let fresh = tokio::task::spawn_blocking(|| {
+            let fresh = Self::default();
+            orgs.into_iter().for_each(|org| fresh.put_org(org));
+            agents.into_iter().for_each(|agent| fresh.put(agent));
+            fresh
+        });
+        let Self { index, search } = fresh.await.expect("indexing does not panic");
+        (*self.index.write(), *self.search.write()) = (index.into_inner(), search.into_inner());
         Ok(())
     }
 

@@ -2,6 +2,7 @@ use agentcall_core::agent::{Agent, AgentId};
 use agentcall_core::credential::KeyHash;
 use agentcall_core::name::Org;
 use agentcall_core::time::Timestamp;
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::any::AnyRow;
 
 use crate::row::{Columns, to_json};
@@ -15,12 +16,8 @@ impl<C: Connection> Db<C> {
 
     /// Every agent there has been, removed ones included.
     pub async fn agents(&mut self) -> Result<Vec<Agent>> {
-        sqlx::query("SELECT * FROM agents")
-            .fetch_all(&mut *self.0)
-            .await?
-            .iter()
-            .map(agent)
-            .collect()
+        let rows = sqlx::query("SELECT * FROM agents").fetch(&mut *self.0);
+        rows.map(|row| agent(&row?)).try_collect().await
     }
 
     /// Some of the agents that have a penalty whose time is up.

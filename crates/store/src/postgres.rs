@@ -16,11 +16,13 @@ pub(crate) const BEGIN_ALONGSIDE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 pub(crate) const LOCK_TOTALS: &str = "SELECT pg_advisory_xact_lock(7433, 2)";
 
 /// A node that stalls loses its turn. Commits are synced, whatever the server's default.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '15s'; SET jit = off;
-    SET client_min_messages = warning;
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_user_timeout = '10s'; SET jit = off; SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
-const READERS: u32 = 15;
+/// More than one, so that a connection that has died silently does not hold up every change.
+const WRITERS: u32 = 3;
+const READERS: u32 = 13;
 /// Long enough to ride out a restart.
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 /// A connection that has idled longer may have outlived its server.
@@ -33,7 +35,7 @@ impl Store {
         let url = with_safe_defaults(url.clone());
         // A pool would only say that it timed out.
         AnyConnection::connect(url.as_str()).await?.close().await?;
-        let writer = pool(&url, 1).await?;
+        let writer = pool(&url, WRITERS).await?;
         schema::migrate(&writer, Dialect::Postgres).await?;
         Ok(Self { dialect: Dialect::Postgres, writer, readers: pool(&url, READERS).await? })
     }
@@ -68,6 +70,13 @@ async fn pool(url: &Url, size: u32) -> Result<AnyPool> {
                     connection.ping().await?;
                 }
                 Ok(true)
+            })
+        })
+        // Otherwise, one whose query was given up on is waited for without end.
+        .after_release(|connection, _| {
+            Box::pin(async move {
+                let idle = tokio::time::timeout(CONNECT_WITHIN, connection.flush()).await;
+                idle.map_err(std::io::Error::from)?.map(|()| true)
             })
         })
         .after_connect(|connection, _| {

@@ -19,6 +19,8 @@ use crate::error::Result;
 use crate::ops::Caller;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// Past this its connection may be dead. The next round goes on from where it stopped.
+const LONGEST_SWEEP: Duration = Duration::from_secs(30);
 const FORGET_IDLE_EVERY: u64 = 60;
 
 impl Relay {
@@ -106,7 +108,7 @@ impl Relay {
         for round in 0.. {
             let next = self.clock.now() + SWEEP_EVERY;
             // A failure is logged where it becomes an `Error`, and the next round tries again.
-            let _ = self.sweep(&mut scrub_owed).await;
+            let _ = tokio::time::timeout(LONGEST_SWEEP, self.sweep(&mut scrub_owed)).await;
             if round % FORGET_IDLE_EVERY == 0 {
                 self.switchboard.forget_idle();
                 self.allowances.forget_idle(self.clock.now());

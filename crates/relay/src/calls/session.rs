@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use agentcall_core::agent::Agent;
 use agentcall_core::delivery::{Dispatch, Order, next_to_lease};
 use agentcall_core::id::CallKey;
 use agentcall_core::job::{Event, Reason};
@@ -214,7 +215,9 @@ impl Session {
             Order::Deliver => None,
         };
         // Removing a caller cancels their started jobs, so the listener is only being reminded.
-        let Some(caller) = self.relay.directory.line(&call.from) else {
+        // From the database, which can know of a job before this node's memory knows its caller.
+        let caller = db.agent(&(&call.from).into()).await?;
+        let Some(caller) = caller.as_ref().and_then(Agent::line) else {
             return Ok(ToListener::Cancel(call));
         };
         let request = db.job_request(job).await?;

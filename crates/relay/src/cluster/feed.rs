@@ -24,6 +24,7 @@ use crate::error::{Error, Result};
 
 /// How long a request waits for the database to come back.
 const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_RELOAD: Duration = Duration::from_mins(5);
 
 pub(super) struct Feed {
     /// The last news that the directory had when the node joined.
@@ -106,7 +107,7 @@ impl Node {
         if !news.is_empty() {
             tx.add_news(&wire::encode(&Vec::from_iter(news.iter().map(Notice::from)))).await?;
         }
-        tx.commit().await.map_err(Error::from).map_err(|_| Error::Unconfirmed)?;
+        attempt(async { Ok(tx.commit().await?) }).await.ok_or(Error::Unconfirmed)?;
         if !news.is_empty() {
             self.bus.send(None, &Nudge::News);
             _ = self.catch_up().await;
@@ -144,7 +145,7 @@ impl Relay {
             }
         }
         if last.is_none() {
-            *last = Some(self.start_afresh().await.ok()?);
+            *last = Some(timeout(LONGEST_RELOAD, self.start_afresh()).await.ok()?.ok()?);
         }
         Some(())
     }

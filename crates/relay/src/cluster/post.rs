@@ -83,8 +83,9 @@ impl Relay {
         let (read, bodies): (Vec<_>, Vec<_>) =
             self.store.read().await?.letters_to(node.id()).await?.into_iter().unzip();
         let letters = Vec::from_iter(bodies.into_iter().flat_map(|body| wire::decode(&body)));
-        // An ask is a request, and is judged on all that was committed before it.
-        if letters.iter().any(|letter| matches!(letter, Letter::Ask { .. })) {
+        // An ask is judged on all that was committed before it. A caller may have left because it
+        // was shut out, and its call is canceled only if it is still watched when that is learnt.
+        if letters.iter().any(|it| matches!(it, Letter::Ask { .. } | Letter::Leave { .. })) {
             node.catch_up().await?;
         }
         for letter in letters {

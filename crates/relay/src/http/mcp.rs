@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentcall_core::failure::Failure;
+use agentcall_core::id::NodeId;
 use agentcall_core::json;
 use agentcall_core::limits::MIB;
 use agentcall_core::proxy::REQUEST_BYTES;
@@ -67,8 +68,9 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
         let open = manager.sessions.read().await;
         let (is_open, count) = (own.as_deref().is_some_and(|id| open.contains_key(id)), open.len());
         drop(open);
-        // A tool's own request is metered as any other is.
-        if !is_open {
+        let keeper = keeper(&relay, &parts).await?;
+        // A tool's own request is metered as any other is, and a tunnelled one by its keeper.
+        if !is_open && keeper.is_none() {
             relay.meter(&holder, Client::of(&parts).0).await?;
         }
         let (bytes, sessions) = if holder.is_anonymous() { FOR_STRANGERS } else { FOR_KEYS };
@@ -83,12 +85,7 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
                 format!("the request holds over {MOST_VALUES} JSON values; send it to /call");
             return Err(Error::Unreadable { status: 413, detail });
         }
-        let is_about_a_task =
-            header(&parts, "mcp-method").is_some_and(|it| it.starts_with("tasks/"));
-        let kept = named.or(header(&parts, "mcp-name").filter(|_| is_about_a_task));
-        if let Some((node, id)) = relay.node.as_ref().zip(kept)
-            && let Some(keeper) = node.keeper_of(id).await?
-        {
+        if let Some(keeper) = keeper {
             return relay.tunnel(keeper, parts, body).await;
         }
         rename_session(&mut parts.headers, own);
@@ -99,6 +96,16 @@ pub(super) fn routes(relay: Relay, api: Router) -> Router {
         Ok(response.map(Body::new))
     };
     Router::new().route("/mcp-http/mcp", any(serve))
+}
+
+/// The other node that holds the session or the task that a request names.
+async fn keeper(relay: &Relay, request: &Parts) -> Result<Option<NodeId>> {
+    let is_about_a_task = header(request, "mcp-method").is_some_and(|it| it.starts_with("tasks/"));
+    let task = header(request, "mcp-name").filter(|_| is_about_a_task);
+    match relay.node.as_ref().zip(header(request, MCP_SESSION.as_str()).or(task)) {
+        Some((node, id)) => node.keeper_of(id).await,
+        None => Ok(None),
+    }
 }
 
 fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {

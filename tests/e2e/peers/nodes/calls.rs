@@ -55,6 +55,14 @@ fn without_nats_a_job_is_still_taken_and_a_removal_still_holds_at_once() {
     org.claim(&pending.ok());
     old.get("/transactions").has_status(401);
 
+    let bob = company.team.member("bob");
+    bob.point_at(&relay.nodes[1]);
+    let call = bob.spawn(&["call", "@acme/ken", "wait"]);
+    eventually("his agent starts", || ken.history() == ["canceled", "running"]);
+    ann.ok(&["member", "remove", "bob"]);
+    call.finish().failed("unauthorized");
+    eventually("his agent ends", || ken.history() == ["canceled"; 2]);
+
     ann.ok(&["member", "remove", "ken"]);
     ken.run(&["call", "@acme/ann", "hi"]).failed("unauthorized");
     assert_eq!(listener.finish().code, Some(1));

@@ -1,6 +1,7 @@
 //! Two nodes, each test with a PostgreSQL and a NATS of its own, so that it can break them.
 
 mod calls;
+mod copy;
 mod outages;
 mod starting;
 

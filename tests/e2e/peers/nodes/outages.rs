@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Company;
 use crate::crashes::MARKING;
-use crate::harness::{Client, GATED, Person, eventually, psql};
+use crate::harness::{Client, GATED, Person, Team, eventually, psql};
 use crate::jobs::queue;
 use crate::proxy::ledger::all_ids;
 use crate::proxy::rig::LOOPBACK_TARGETS;
@@ -172,4 +172,18 @@ fn a_node_that_is_stopped_hands_its_listeners_over_without_being_missed() {
     eventually("it leaves", || psql(database, "SELECT count(*) FROM nodes") == "1");
     queue(&team.ann, &["hi"]);
     assert!(!team.relay.process.stderr().contains("gone silent"));
+}
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
+fn a_removal_holds_after_a_failover_to_a_replica_that_was_behind() {
+    let company = Company::apart(GATED);
+    let Team { ann, ken, relay, .. } = &company.team;
+    let listener = ken.listen();
+    let behind = "UPDATE agents SET revision = 1; TRUNCATE news; TRUNCATE nodes CASCADE";
+    psql(relay.database.as_ref().unwrap(), behind);
+    relay.process.wait_for_nth("rejoining", 2);
+    listener.wait_for_nth("listening as", 2);
+    ann.ok(&["member", "remove", "ken"]);
+    ken.run(&["call", "@acme/ann", "hi"]).failed("unauthorized");
 }
