@@ -22,7 +22,6 @@ use crate::signals;
 
 const DEFAULT_PORT: u16 = 7433;
 const DEFAULT_BUFFER_MIB: u32 = 1024;
-const DEFAULT_RETENTION_DAYS: u32 = 400;
 /// With the time to settle the ledger, within the 30 s that Kubernetes allows by default.
 const DEFAULT_DRAIN_SECONDS: u32 = 25;
 
@@ -115,7 +114,7 @@ pub(super) struct Flags {
     /// Let anyone read the directory and register an endpoint agent
     #[arg(long, env = "AGENTCALL_OPEN_REGISTRATION", value_parser = BoolishValueParser::new())]
     open_registration: bool,
-    /// Delete calls and audit events after this many days [default: 400]
+    /// Delete calls and audit events after this many days [default: as last given, at first 400]
     #[arg(long, value_name = "N", env = "AGENTCALL_RETENTION_DAYS")]
     retention_days: Option<u32>,
     /// Also serve /metrics, /health and /ready here, over plain HTTP and with no key
@@ -183,10 +182,9 @@ impl Flags {
             self.log_format.or(file.log_format).unwrap_or_default(),
             self.log_level.or(file.log_level).map_or(usual_level, Level::from),
         );
-        let retention_days =
-            self.retention_days.or(file.retention_days).unwrap_or(DEFAULT_RETENTION_DAYS);
+        let retention_days = self.retention_days.or(file.retention_days);
         ensure!(
-            retention_days >= LEAST_RETENTION_DAYS,
+            retention_days.is_none_or(|days| days >= LEAST_RETENTION_DAYS),
             Usage(format!(
                 "--retention-days must be {LEAST_RETENTION_DAYS} or more, since jobs and reviews need their calls for days"
             ))

@@ -102,7 +102,8 @@ impl AgentId {
     pub fn chosen(id: &str) -> Option<Self> {
         let valid = id.len() <= Self::LONGEST
             && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-            && !matches!(id, "" | "." | "..");
+            && // The last is how the audit log names the admin key.
+            !matches!(id, "" | "." | ".." | "operator");
         valid.then(|| Self(id.into()))
     }
 

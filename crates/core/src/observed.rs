@@ -87,6 +87,10 @@ pub fn day(at: Timestamp) -> i64 {
     at.0.div_euclid(DAY_MS)
 }
 
+pub fn start_of_day(at: Timestamp) -> Timestamp {
+    Timestamp(day(at) * DAY_MS)
+}
+
 /// `bands` are each a duration and its number of calls, in rising order of duration.
 pub(crate) fn percentile(
     mut bands: impl Iterator<Item = (u64, u64)> + Clone,

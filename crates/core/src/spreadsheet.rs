@@ -6,10 +6,18 @@ use std::borrow::Cow;
 const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// A CSV cell's content: a `'` goes before anything that would be read as a formula, as every
-/// `@org/handle` would. Quoting is left to the CSV writer.
+/// `@org/handle` would. That goes for what follows a `;` too, where some locales start a new cell.
+/// Quoting is left to the CSV writer.
 pub fn cell(text: &str) -> Cow<'_, str> {
-    let is_risky = text.starts_with(char::is_control) || text.trim_start().starts_with(FORMULA);
-    if is_risky { format!("'{text}").into() } else { text.into() }
+    let is_risky = |part: &str| {
+        let shown = part.trim_start_matches(|it: char| it.is_whitespace() || it == '"');
+        part.starts_with(char::is_control) || shown.starts_with(FORMULA)
+    };
+    if !text.split(';').any(is_risky) {
+        return text.into();
+    }
+    let guarded = |part| format!("{}{part}", if is_risky(part) { "'" } else { "" });
+    Vec::from_iter(text.split(';').map(guarded)).join(";").into()
 }
 
 #[cfg(test)]
@@ -22,6 +30,7 @@ mod tests {
         {
             assert_eq!(cell(formula), format!("'{formula}"));
         }
+        assert_eq!(cell("x;=1+1;y"), "x;'=1+1;y");
     }
 
     #[test]

@@ -87,7 +87,8 @@ pub struct Config {
     pub openness: Openness,
     /// Where monitors are served without a key.
     pub metrics_listen: Option<SocketAddr>,
-    pub retention_days: u32,
+    /// Absent: as it was last given, to any node.
+    pub retention_days: Option<u32>,
     pub patience: Patience,
 }
 
@@ -156,6 +157,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     if config.servers.is_some() {
         cluster::check_keys(&mut tx, &vault_key, Some(&public_url)).await?;
     }
+    retention::choose(&mut tx, config.retention_days).await?;
     tx.commit().await?;
     let node = match &config.servers {
         Some(servers) => Some(Node::join(servers, id, &store, data.clone()).await?),
@@ -197,7 +199,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     tasks.spawn(ledger_writer);
     tasks.spawn(relay.clone().sweep_forever());
     tasks.spawn(relay.clone().sweep_registry_forever());
-    tasks.spawn(relay.clone().retain_forever(config.retention_days));
+    tasks.spawn(relay.clone().retain_forever());
     tasks.extend(renewal);
     if let Some(address) = config.metrics_listen {
         tasks.spawn(http::serve_monitors(relay.clone(), address).await?);

@@ -40,7 +40,7 @@ use sqlx::{Any, AnyConnection, AnyPool, Transaction};
 #[derive(Clone)]
 pub struct Store {
     dialect: Dialect,
-    /// One connection, since changes take turns. Queueing here is fair; SQLite's retries are not.
+    /// SQLite has one writer at a time. Queueing for it here is fair; its own retries are not.
     writer: AnyPool,
     readers: AnyPool,
 }
@@ -99,6 +99,13 @@ impl Tx {
     /// Returns once the change is on disk.
     pub async fn commit(self) -> Result<()> {
         Ok(self.0.commit().await?)
+    }
+
+    pub async fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
+        let sql = "INSERT INTO settings (name, value) VALUES ($1, $2)
+                   ON CONFLICT (name) DO UPDATE SET value = $2";
+        sqlx::query(sql).bind(name).bind(value).execute(&mut *self.0).await?;
+        Ok(())
     }
 
     /// The value of a setting that is chosen once: `first`, unless there already is one.

@@ -29,6 +29,15 @@ fn an_invite_from_the_console_lets_one_person_in() {
     assert!(
         ann.post("/admin/acme/members/ann/remove", &[]).has_status(409).text.contains("only admin")
     );
+
+    // The form's first role is the one that a replaced member had.
+    assert!(ann.page("/admin/acme/invites").contains(r#"name="role"><option value="">"#));
+    let replace = |role| {
+        ann.post("/admin/acme/invites", &[("role", role), ("days", "2"), ("replaces", "ann")])
+    };
+    replace("member").has_status(409);
+    replace("").has_status(200);
+    ann.get("/admin/acme/members?after=z%00").has_status(422);
 }
 
 #[test]

@@ -72,6 +72,7 @@ fn a_job_is_shown_to_its_two_ends_and_nothing_tells_who_is_online() {
     bob.ok(&["call", "@acme/ken", "a secret question"]);
     assert!(caller.page("").contains("To @acme/ken") && ken.page("").contains("From @acme/bob"));
     assert!(ann.page("").contains("Nothing is waiting"));
+    assert_eq!([&caller, &ken, &ann].map(|visitor| listed(visitor, "").len()), [1, 1, 0]);
     assert!(
         operator.page("").contains("1 job on this relay") && !operator.page("").contains("@acme")
     );

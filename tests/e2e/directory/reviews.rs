@@ -47,7 +47,7 @@ fn a_line_earns_trust_from_sealed_calls_across_orgs() {
 
     ann.run(&["review", &call_ken(ann), "--score", "10"]).refused(1, "its own org");
     assert_eq!(ken.json(&["find", "ken"])[0]["flags"], json!([]));
-    assert_eq!(team.relay.admin().verify("@acme/ann").ok()["flags"], json!(["collusion_attempt"]));
+    assert_eq!(team.relay.admin().verify("@acme/ann").ok()["flags"], json!([]));
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn calls_are_among_the_events_and_each_filter_narrows_them() {
     assert_eq!(told(&all), ["@acme/ann call", "@acme/ann key_rotated", "@acme/ken call"]);
     assert_eq!(all[0]["subject"], "@acme/ken");
     assert_eq!(all[0]["call"]["outcome"], "completed");
+    let last_active = || team.relay.admin().verify("@acme/ken").ok()["last_active"].take();
+    eventually("it is known to the day", || last_active().to_string().contains("T00:00:00.000Z"));
     assert_eq!(since(&["--before", &middle]), all[..2]);
     assert_eq!(export(&team.ann, &["--after", &middle]), all[2..]);
     assert_eq!(since(&["--actor", "@acme/ann"]), all[..2]);
@@ -86,6 +88,10 @@ fn a_call_is_in_the_logs_of_both_its_orgs_and_its_cells_are_no_formulas() {
         );
         assert_eq!(row("member_joined")["actor"], format!("'@{org}/{org}-admin"));
     }
+    rig.sellers.get("/v1/orgs/sellers/audit?actor=%00").refused(422, "NUL");
+    rig.sellers.post("/register", json!({"agent_id": "operator"})).refused(422, "cannot be");
+    let by_caller = rig.admin.get("/v1/orgs/sellers/audit?actor=caller").ok();
+    assert_eq!(by_caller["entries"].as_array().unwrap().len(), 1);
     rig.relay.org("others");
     let other = admin_of(&rig, "others");
     assert!(export(&other, &["--event", "call"]).is_empty());

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::audit::{admin_of, export};
-use crate::harness::{World, eventually};
+use crate::harness::{Relay, World, eventually};
 use crate::proxy::rig::{LOOPBACK_TARGETS, Rig};
 use crate::proxy::target::{Target, respond};
 
@@ -46,4 +46,21 @@ fn old_calls_payments_totals_and_events_go_and_scores_stay() {
     relay.restart();
     assert_eq!(rig.caller.verify("shop").ok()["trust_score"], 76);
     relay.operator.run(&["relay", "--retention-days", "0"]).refused(2, "must be 7 or more");
+}
+
+#[test]
+fn a_start_without_the_option_keeps_what_was_being_kept() {
+    let world = World::new();
+    let relay = world.relay(&["--retention-days", "1000"]);
+    let (operator, events) = (relay.operator.clone(), "SELECT COUNT(*) FROM audit");
+    relay.create_org("old");
+    world.advance(DAY * 600);
+    relay.create_org("recent");
+    let both = relay.sql(events).unwrap();
+    drop(relay);
+
+    world.advance(DAY * 500);
+    let relay = Relay::start(operator, &[]);
+    eventually("the older half goes", || relay.sql(events).unwrap() < both);
+    assert_eq!(relay.sql(events).unwrap() * 2, both);
 }

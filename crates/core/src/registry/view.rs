@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::access::Requester;
 use crate::agent::{Agent, Line};
 use crate::endpoint::{Capability, Endpoint, HttpMethod, PayloadSchema, Price, Rail, Visibility};
-use crate::observed::Observed;
+use crate::observed::{Observed, start_of_day};
 use crate::org::OrgRecord;
 use crate::review::Review;
 use crate::time::Timestamp;
@@ -144,7 +144,10 @@ impl Viewpoint<'_> {
             offering: offering.or(agent.line().map(|line| self.line(line))).unwrap_or_default(),
             visibility: if agent.is_public() { Visibility::Public } else { Visibility::Org },
             registered_at: agent.created_at.to_string(),
-            last_active: observed.last_call.map(|at| at.to_string()),
+            // For a line only the day, since the minute would tell that its owner is there.
+            last_active: observed
+                .last_call
+                .map(|at| agent.line().map_or(at, |_| start_of_day(at)).to_string()),
             observed,
             trust_basis: self.basis(agent),
             match_score: None,

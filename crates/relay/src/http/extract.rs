@@ -60,6 +60,10 @@ impl<T: DeserializeOwned> FromRequestParts<Relay> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Relay) -> Result<Self> {
+        // PostgreSQL cannot take one as text.
+        if parts.uri.query().is_some_and(|query| query.contains("%00")) {
+            return Err(Error::Invalid("the query holds a NUL character; remove it".to_owned()));
+        }
         let query = axum::extract::Query::try_from_uri(&parts.uri);
         query.map(|query| Self(query.0)).map_err(|rejection| Error::Invalid(rejection.body_text()))
     }

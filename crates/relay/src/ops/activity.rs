@@ -3,7 +3,7 @@
 use agentcall_core::access::Principal;
 use agentcall_core::agent::AgentId;
 use agentcall_core::id::TransactionId;
-use agentcall_core::ledger::{Review, Transaction};
+use agentcall_core::ledger::{Protocol, Review, Row, Transaction};
 use agentcall_core::review::{Barred, may_review};
 use agentcall_core::sift::Sieve;
 use agentcall_core::traffic::{Span, Traffic};
@@ -75,7 +75,8 @@ impl Relay {
                     return Ok(Sifted { rows, next: None });
                 }
                 let id = row.id;
-                if includes(readable, &row) && sieve.passes(&row) {
+                if includes(readable, &row) && !shows_absence(principal, &row) && sieve.passes(&row)
+                {
                     if rows.len() == usize::from(limit) {
                         return Ok(Sifted { rows, next: Some(before) });
                     }
@@ -105,4 +106,11 @@ impl Relay {
         let is_caller = call.caller_agent_id.as_deref() == Some(rater.id.as_str());
         (is_open && is_caller && principal.sees(&receiver)).then(|| may_review(rater, &receiver))
     }
+}
+
+/// A call between two others that has not ended may be a job, whose callee is away.
+fn shows_absence(reader: &Principal, row: &Row) -> bool {
+    let own = reader.agent().map(|agent| &agent.id);
+    let is_party = own.is_some_and(|id| row.caller.as_ref() == Some(id) || row.callee == *id);
+    row.protocol == Protocol::Sealed && row.end.is_none() && !is_party
 }

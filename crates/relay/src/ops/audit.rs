@@ -15,7 +15,9 @@ impl Relay {
         let (mut events, mut calls) = (Vec::new(), Vec::new());
         if query.event.is_none_or(|event| event == Action::Call) {
             self.ledger.settle().await?;
-            calls = self.store.read().await?.audited_calls(org, &query, PAGE).await?;
+            let actor = query.actor.as_deref().and_then(|actor| self.directory.agent(actor));
+            let is_own = actor.is_some_and(|actor| actor.org.as_ref() == Some(org));
+            calls = self.store.read().await?.audited_calls(org, &query, is_own, PAGE).await?;
         }
         if query.event != Some(Action::Call) {
             events = self.store.read().await?.audit_of(org, &query, PAGE).await?;

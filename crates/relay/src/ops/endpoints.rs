@@ -34,7 +34,7 @@ impl Relay {
         let sponsor = self.sponsor(requester, client, &fields).await?;
         let id = AgentId::chosen(&fields.agent_id).ok_or_else(|| {
             Error::Invalid(format!(
-                "agent_id takes 1 to {} letters, digits, dots, underscores and hyphens",
+                "agent_id takes 1 to {} letters, digits, dots, underscores and hyphens, and cannot be `operator`",
                 AgentId::LONGEST
             ))
         })?;

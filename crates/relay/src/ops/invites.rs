@@ -88,7 +88,11 @@ impl Relay {
             .ok_or_else(|| Error::Invalid(format!("an invite lasts from 1 to {MOST_DAYS} days")))?;
         let mut role = Role::Member;
         if let Some(handle) = new.replaces.clone() {
-            role = change.member(&Address { org: org.clone(), handle }).await?.1.role;
+            let address = Address { org: org.clone(), handle };
+            role = change.member(&address).await?.1.role;
+            if role == Role::Admin && new.role == Some(Role::Member) {
+                change.require_another_admin(&address).await?;
+            }
         }
         let invite = Invite {
             id: InviteId(random()),

@@ -98,12 +98,8 @@ impl Relay {
         require_admin(principal, &address.org)?;
         let mut change = self.change().await?;
         let (agent, line) = change.member(address).await?;
-        let agents = change.tx.agents_of(&address.org).await?;
-        let admins = agents.iter().filter_map(Agent::line).filter(|line| line.role == Role::Admin);
-        if line.role == Role::Admin && admins.count() == 1 {
-            return Err(Error::Conflict(format!(
-                "{address} is the only admin; invite another with --role admin first"
-            )));
+        if line.role == Role::Admin {
+            change.require_another_admin(address).await?;
         }
         change.audit(&address.org, principal.name(), Action::MemberRemoved, address).await?;
         change.save(Agent { key: None, removed_at: Some(change.now), ..agent }).await?;
@@ -127,6 +123,17 @@ impl Change {
         agent.zip(line).ok_or_else(|| {
             Error::NotFound(format!("{address} is not a member; see `agentcall member list`"))
         })
+    }
+
+    pub(super) async fn require_another_admin(&mut self, than: &Address) -> Result<()> {
+        let agents = self.tx.agents_of(&than.org).await?;
+        let mut lines = agents.iter().filter_map(Agent::line);
+        if lines.any(|line| line.role == Role::Admin && line.address != *than) {
+            return Ok(());
+        }
+        Err(Error::Conflict(format!(
+            "{than} is the only admin; invite another with --role admin first"
+        )))
     }
 
     /// Ends what an identity leaves behind: its jobs, and the invites that could bring it back.

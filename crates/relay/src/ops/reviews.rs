@@ -101,7 +101,8 @@ impl Change {
     }
 
     async fn note_attempt(mut self, mut rater: Agent, barred: Barred) -> Result<()> {
-        if barred != Barred::SameOrg {
+        // A line's calls are mostly to colleagues, so a person who tries has only made a mistake.
+        if barred != Barred::SameOrg || rater.line().is_some() {
             return Ok(());
         }
         rater.standing.colluded_at = Some(self.now);

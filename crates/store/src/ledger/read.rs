@@ -82,8 +82,15 @@ impl<C: Connection> Db<C> {
         Ok(rows)
     }
 
-    /// The calls that the org's agents made or received, oldest first.
-    pub async fn audited_calls(&mut self, org: &Org, part: &Query, limit: u16) -> Result<Vec<Row>> {
+    /// The calls that the org's agents made or received, oldest first. Only an actor that
+    /// `is_own` has its index followed, so that no org can have another's history scanned.
+    pub async fn audited_calls(
+        &mut self,
+        org: &Org,
+        part: &Query,
+        is_own: bool,
+        limit: u16,
+    ) -> Result<Vec<Row>> {
         let (after, before) = part.span();
         // A sealed call's id has the time on its caller's clock.
         let past = part.past_call.unwrap_or(TransactionId::first_at(after - CALL_ID_SKEW));
@@ -93,8 +100,12 @@ impl<C: Connection> Db<C> {
             query.bind(after.0).bind(before.0).bind(i64::from(limit))
         };
         if let Some(actor) = part.actor.as_deref().filter(|actor| !actor.is_empty()) {
-            let query = within(span!("$1 IN (caller_org, callee_org) AND caller = $7"));
-            return self.rows(query.bind(actor)).await;
+            let query = if is_own {
+                span!("$1 IN (caller_org, callee_org) AND caller = $7")
+            } else {
+                span!("callee_org = $1 AND caller || '' = $7")
+            };
+            return self.rows(within(query).bind(actor)).await;
         }
         let mut rows = self.rows(within(span!("caller_org = $1"))).await?;
         rows.extend(self.rows(within(span!("callee_org = $1"))).await?);
