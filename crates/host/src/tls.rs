@@ -13,6 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls_platform_verifier::Verifier;
 use sha2::{Digest, Sha256};
 
 pub const HTTP: &[u8] = b"http/1.1";
@@ -36,6 +37,14 @@ pub fn extra_roots() -> anyhow::Result<Vec<CertificateDer<'static>>> {
     // One that can't be parsed would fail them all.
     roots.extend(systems.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()));
     Ok(roots)
+}
+
+/// For a server that an authority vouches for.
+pub fn public() -> anyhow::Result<ClientConfig> {
+    let verifier = Verifier::new_with_extra_roots(extra_roots()?, provider())?;
+    let config = ClientConfig::builder_with_provider(provider());
+    let config = config.with_safe_default_protocol_versions()?.dangerous();
+    Ok(config.with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
 }
 
 /// The SHA-256 of a certificate's public key, which outlasts a change of its names.

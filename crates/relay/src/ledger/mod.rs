@@ -27,7 +27,7 @@ pub(crate) use journal::{Line, Note};
 use observer::Observer;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::{Error, Result};
 use crate::metrics::Calls;
@@ -36,6 +36,8 @@ use crate::metrics::Calls;
 const GATHER: Duration = Duration::from_millis(200);
 /// A batch that has taken this long to commit is late.
 const LATE: Duration = Duration::from_millis(500);
+/// How long a node waits for its database. A commit that takes longer may have lost its connection.
+const OUTAGE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(250);
 /// When this many entries wait for the database, calls wait too.
 const BACKLOG: usize = 16_384;
@@ -140,21 +142,29 @@ impl Ledger {
     /// Returns once all that has been recorded is in the database. That takes the database's one
     /// writer, so this must not be called inside a change.
     pub(crate) async fn settle(&self) -> Result<()> {
+        self.await_commit(|health| health == Health::Failing).await
+    }
+
+    /// To be awaited after recording and before replying: every node can then read the row. It
+    /// waits out a restart of the database, since the work that the reply tells of is done.
+    pub(crate) async fn secure(&self) -> Result<()> {
+        if !self.0.is_shared {
+            return Ok(());
+        }
+        let waited = Box::pin(timeout(OUTAGE, self.await_commit(|_| false)));
+        waited.await.unwrap_or(Err(Error::Ledger))
+    }
+
+    async fn await_commit(&self, is_hopeless: impl Fn(Health) -> bool) -> Result<()> {
         let last = self.0.journal.last_batch();
         let mut progress = self.0.progress.subscribe();
         if progress.borrow().committed < last {
             self.0.wanted.notify_one();
         }
-        match progress.wait_for(|now| now.committed >= last || now.health == Health::Failing).await
-        {
+        match progress.wait_for(|now| now.committed >= last || is_hopeless(now.health)).await {
             Ok(now) if now.committed >= last => Ok(()),
             _ => Err(Error::Ledger),
         }
-    }
-
-    /// To be awaited after recording and before replying: every node can then read the row.
-    pub(crate) async fn secure(&self) -> Result<()> {
-        if self.0.is_shared { Box::pin(self.settle()).await } else { Ok(()) }
     }
 
     /// From memory, and about a second behind the ledger.
@@ -193,7 +203,9 @@ impl Shared {
             _ = timeout(GATHER, self.wanted.notified()).await;
             let batch = self.journal.turn();
             self.writing.store(batch.rows.len() + batch.closings.len(), Relaxed);
-            while let Err(error) = self.write_watched(&batch).await {
+            let mut may_be_in = false;
+            while let Err(error) = self.write_watched(&batch, may_be_in).await {
+                may_be_in = true;
                 if self.worsen(Health::Failing) {
                     tracing::error!(%error, "the ledger is failing, so nothing is forwarded");
                 }
@@ -206,11 +218,12 @@ impl Shared {
         }
     }
 
-    async fn write_watched(self: &Arc<Self>, batch: &Batch) -> anyhow::Result<()> {
-        let mut write = pin!(self.write(batch));
+    async fn write_watched(self: &Arc<Self>, batch: &Batch, may_be_in: bool) -> anyhow::Result<()> {
+        let (mut write, began) = (pin!(self.write(batch, may_be_in)), Instant::now());
         loop {
             match timeout(LATE, &mut write).await {
                 Ok(written) => return written,
+                Err(hung) if self.is_shared && began.elapsed() > OUTAGE => return Err(hung.into()),
                 Err(_) => _ = self.worsen(Health::Late),
             }
         }
@@ -228,8 +241,8 @@ impl Shared {
         })
     }
 
-    async fn write(&self, batch: &Batch) -> anyhow::Result<()> {
-        let closed = commit(&self.store, batch).await?;
+    async fn write(&self, batch: &Batch, may_be_in: bool) -> anyhow::Result<()> {
+        let closed = commit(&self.store, batch, may_be_in).await?;
         let callees = batch.rows.iter().map(|row| &row.callee);
         let callees = callees.chain(closed.iter().map(|row| &row.callee));
         self.observer.touch(callees.clone());
@@ -246,17 +259,17 @@ impl Shared {
 
 pub(crate) async fn take_in_journals(paths: &[PathBuf; 2], store: &Store) -> anyhow::Result<()> {
     for batch in Journal::leftovers(paths)? {
-        commit(store, &batch).await.context("could not recover the ledger from its journal")?;
+        commit(store, &batch, true).await.context("could not recover the ledger from its journal")?;
     }
     Ok(())
 }
 
 /// Returns the rows that it closed.
-async fn commit(store: &Store, batch: &Batch) -> agentcall_store::Result<Vec<Ended>> {
+async fn commit(store: &Store, batch: &Batch, may_be_in: bool) -> agentcall_store::Result<Vec<Ended>> {
     let mut tx = store.begin_alongside().await?;
     // A batch goes in whole. Only its ended rows would count twice, and no other batch has them.
-    if let Some(ended) = batch.rows.iter().find(|row| row.end.is_some())
-        && tx.transaction(ended.id).await?.is_some()
+    if let Some(ended) = batch.rows.iter().find(|row| may_be_in && row.end.is_some())
+        && tx.has_counted(ended.id).await?
     {
         return Ok(Vec::new());
     }

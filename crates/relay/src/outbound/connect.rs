@@ -11,7 +11,6 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
@@ -29,7 +28,7 @@ const STAGGER: Duration = Duration::from_millis(250);
 pub(super) struct Connector {
     guard: Guard,
     /// Reading the system's certificates takes a while, and many relays never need them.
-    tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
+    tls: OnceLock<Result<Arc<ClientConfig>, String>>,
 }
 
 impl Connector {
@@ -106,7 +105,8 @@ impl Connector {
             Host::Ipv4(ip) => ip.into(),
             Host::Ipv6(ip) => ip.into(),
         };
-        let config = self.tls.get_or_init(|| ClientConfig::with_platform_verifier().map(Arc::new));
+        let public = || agentcall_host::tls::public().map_err(|error| format!("{error:#}"));
+        let config = self.tls.get_or_init(|| public().map(Arc::new));
         let tls = TlsConnector::from(config.clone().map_err(io::Error::other)?);
         speak_http(tls.connect(name, stream).await?).await
     }

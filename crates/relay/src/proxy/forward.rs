@@ -29,7 +29,8 @@ const LONGEST_ANSWER: Duration = Duration::from_hours(1);
 impl Relay {
     pub(super) async fn forward(&self, mut passage: Passage, own: &HeaderMap) -> Result<Forwarded> {
         self.address(&mut passage, own).await?;
-        let forwarded = if passage.outgoing.payment.is_none() {
+        let is_paid = passage.outgoing.payment.is_some();
+        let forwarded = if !is_paid {
             self.exchange(passage).await
         } else {
             // What became of a payment is worth learning even if the payer hangs up.
@@ -37,8 +38,12 @@ impl Relay {
             let paid = self.drain.wait_for(async move { relay.exchange(passage).await });
             tokio::spawn(paid).await.ok().flatten().ok_or(Error::Unlogged)?
         };
-        if matches!(forwarded, Ok(_) | Err(Error::Target { .. })) {
-            self.ledger.secure().await.map_err(|_| Error::Unlogged)?;
+        // A paid call's row was committed before it left, so its answer is never withheld.
+        if matches!(forwarded, Ok(_) | Err(Error::Target { .. }))
+            && self.ledger.secure().await.is_err()
+            && !is_paid
+        {
+            return Err(Error::Unlogged);
         }
         forwarded
     }

@@ -9,10 +9,8 @@ use agentcall_host::files;
 use anyhow::{Context, Error, Result};
 use async_trait::async_trait;
 use futures_util::StreamExt;
-use rustls::ClientConfig;
 use rustls_acme::acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY;
 use rustls_acme::{AccountCache, AcmeConfig, CertCache, EventOk};
-use rustls_platform_verifier::ConfigVerifierExt;
 use url::Url;
 
 use super::Issued;
@@ -28,7 +26,7 @@ pub struct Acme {
 impl Acme {
     pub(crate) fn order(self, cache: PathBuf) -> Result<Issued> {
         let Self { domain, directory, contact } = self;
-        let client = ClientConfig::with_platform_verifier()
+        let client = agentcall_host::tls::public()
             .context("--acme needs the system's root certificates; install ca-certificates")?;
         let mut state = AcmeConfig::new_with_client_config([&domain], Arc::new(client))
             .directory(directory.as_ref().map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY, Url::as_str))

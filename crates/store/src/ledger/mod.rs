@@ -106,11 +106,24 @@ impl Tx {
         Ok(())
     }
 
+    /// Whether a row is in. It waits for a commit that is still under way.
+    pub async fn has_counted(&mut self, id: TransactionId) -> Result<bool> {
+        self.lock_totals().await?;
+        Ok(self.transaction(id).await?.is_some())
+    }
+
     async fn add_to_totals(&mut self, tally: Tally<'_>) -> Result<()> {
-        if self.dialect() == Dialect::Postgres && !tally.flow.is_empty() {
-            sqlx::raw_sql(postgres::LOCK_TOTALS).execute(&mut *self.0).await?;
+        if !tally.flow.is_empty() {
+            self.lock_totals().await?;
         }
         self.add_observations(tally).await
+    }
+
+    async fn lock_totals(&mut self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres {
+            sqlx::raw_sql(postgres::LOCK_TOTALS).execute(&mut *self.0).await?;
+        }
+        Ok(())
     }
 }
 
