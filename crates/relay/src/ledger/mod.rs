@@ -259,13 +259,19 @@ impl Shared {
 
 pub(crate) async fn take_in_journals(paths: &[PathBuf; 2], store: &Store) -> anyhow::Result<()> {
     for batch in Journal::leftovers(paths)? {
-        commit(store, &batch, true).await.context("could not recover the ledger from its journal")?;
+        commit(store, &batch, true)
+            .await
+            .context("could not recover the ledger from its journal")?;
     }
     Ok(())
 }
 
 /// Returns the rows that it closed.
-async fn commit(store: &Store, batch: &Batch, may_be_in: bool) -> agentcall_store::Result<Vec<Ended>> {
+async fn commit(
+    store: &Store,
+    batch: &Batch,
+    may_be_in: bool,
+) -> agentcall_store::Result<Vec<Ended>> {
     let mut tx = store.begin_alongside().await?;
     // A batch goes in whole. Only its ended rows would count twice, and no other batch has them.
     if let Some(ended) = batch.rows.iter().find(|row| may_be_in && row.end.is_some())
