@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 
 from .rig import HOST, Server
 
+FAILURES = (b'"isError":true', b'"error":{', b"TASK_STATE_FAILED")
+"""JSON-RPC, MCP and A2A each report theirs with a 200."""
+
 Work = Callable[[], object]
 
 
@@ -22,7 +25,7 @@ class Web:
         self.connection.request("POST" if body else "GET", path, body, self.headers | named)
         response = self.connection.getresponse()
         answer = response.read()
-        if response.status >= 400:
+        if response.status >= 400 or any(failure in answer for failure in FAILURES):
             sys.exit(f"bench: {path} answered {response.status}: {answer[:500]!r}")
         if cookie := response.getheader("Set-Cookie"):
             self.headers["Cookie"] = cookie.partition(";")[0]

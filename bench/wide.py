@@ -35,7 +35,8 @@ def a2a(size: int) -> object:
 
 
 def tool_call(agent: str, size: int) -> object:
-    arguments = {"agent_id": agent, "payload": {"text": "x" * size}}
+    caller = "@acme/ann" if agent == KEN else "caller"
+    arguments = {"agent_id": agent, "caller_agent_id": caller, "payload": {"text": "x" * size}}
     return rpc("tools/call", {"name": "call_agent", "arguments": arguments})
 
 
@@ -126,7 +127,7 @@ def run(rig: Rig) -> Iterator[Row]:
         *proxied(rig, team.ann),
         *sealed(rig, team),
         ("The agent `files`, 20,000 files of 5 KB", 20_000, partial(over_files, rig)),
-        ("`jobs list`, 20 queued", 20, partial(with_jobs, rig)),
+        ("`jobs list`, 10 queued", 10, partial(with_jobs, rig)),
     ]
     for what, size, work in features:
         ours, theirs = medians_ms([work(size), work(size // 10)], rig.rounds)
