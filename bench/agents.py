@@ -100,5 +100,5 @@ def cold_ms(owner: Person, command: list[str]) -> float:
 if __name__ == "__main__":
     folder, binary, rounds = sys.argv[1:]
     with ExitStack() as servers:
-        measured = measure(Rig(Path(folder), Path(binary), int(rounds), 0, servers))
+        measured = measure(Rig(Path(folder), Path(binary), int(rounds), 0, 0, servers))
         print(json.dumps([astuple(row) for row in measured]))

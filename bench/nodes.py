@@ -37,7 +37,9 @@ class NodeRig(Rig):
 
 def serve(rig: Rig, name: str, ready: str, *command: str) -> "subprocess.Popen[bytes]":
     with (log := rig.folder / f"{name}.log").open("wb") as output:
-        process = subprocess.Popen(command, env={"PATH": os.environ["PATH"]}, stderr=output)
+        process = subprocess.Popen(
+            command, env={"PATH": os.environ["PATH"], "HOME": str(rig.folder)}, stderr=output
+        )
     rig.stack.callback(process.wait)
     rig.stack.callback(process.send_signal, signal.SIGINT)
     eventually(f"{name} starts", lambda: ready in log.read_text())

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -73,6 +74,8 @@ def lookups(subject: Subject, admin: str) -> dict[str, Work]:
         content_type="application/x-www-form-urlencoded",
     )
     common, rare = WORDS[0], WORDS[300]
+    if not subject.server.ask("/v1/find", subject.key, {"query": rare}):
+        sys.exit("bench: the copied agents are not found, so the figures would mean nothing")
     return {
         "`/match`": api.work("/match", {"required_capabilities": [common, rare]}),
         "`/verify`": api.work("/verify", {"agent_id": "agent5000"}),

@@ -1,14 +1,20 @@
 """Each feature through each interface, on a large input beside one a tenth of its size."""
 
+import http.client
 import json
+import ssl
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
+from threading import Thread
 
+from .nodes import serve
 from .proxy import enrol, message, start_target
 from .report import Row
-from .rig import HOST, Rig, Server, free_port
+from .rig import HOST, Rig, Server, free_port, program
 from .team import KEN, Person, Team
 from .web import Web, Work, medians_ms
 
@@ -20,9 +26,25 @@ HELLO = {
     "clientInfo": {"name": "bench", "version": "1"},
 }
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+KEYPAIR = {"private_key": "A" * 43, "public_key": "O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik"}
+"""Its seed is 32 zero bytes."""
 
 Sized = tuple[str, int, Callable[[int], Work]]
 """What is done, its large size, and the work for a size."""
+
+
+class Events(BaseHTTPRequestHandler):
+    """Answers with as many events as its path says."""
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"data: {'x' * 92}\n\n".encode() * int(self.path[1:]))
+
+    def log_message(self, *_: object, **__: object) -> None:
+        pass
 
 
 def rpc(method: str, params: object) -> object:
@@ -64,10 +86,32 @@ def on_stdio(rig: Rig, person: Person, agent: str) -> Callable[[int], Work]:
 
 def proxied(rig: Rig, person: Person) -> Iterator[Sized]:
     relay = rig.relay("wide")
-    key = enrol(rig, "wide", relay, start_target(rig))
+    target = start_target(rig)
+    key = enrol(rig, "wide", relay, target)
+    admin = (rig.folder / "wide/admin.key").read_text().strip()
+    org = relay.ask(
+        "/org/create-key", admin, {"org_name": "targets", "org_domain": "targets.example"}
+    )
+
+    def register(agent: str, protocol: str, url: str) -> str:
+        fields = {"agent_id": agent, "message_protocol": protocol, "endpoint_url": url}
+        relay.ask("/register", org["api_key"], fields)
+        return agent
+
     api, tools, size = Web(relay, key), Web(relay, key), 1000 * KIB
     yield "`/call`, 1 MB", size, lambda n: api.work("/call", message(n))
     yield "`/a2a/{id}`, 1 MB", size, lambda n: api.work("/a2a/target", a2a(n), a2a_version="1.0")
+    native = f"/mcp/{register('tools', 'mcp', target.url('/'))}"
+    yield "`/mcp/{id}`, 1 MB", size, lambda n: api.work(native, tool_call("target", n))
+
+    events = rig.stack.enter_context(ThreadingHTTPServer((HOST, 0), Events))
+    Thread(target=events.serve_forever, daemon=True).start()
+
+    def streamed(count: int) -> Work:
+        agent = register(f"events{count}", "raw", f"http://{HOST}:{events.server_port}/{count}")
+        return api.work("/call", {"agent_id": agent, "message": {}}, accept="text/event-stream")
+
+    yield "A stream of 10,000 events", 10_000, streamed
 
     for opening in (rpc("initialize", HELLO), INITIALIZED):
         tools.work("/mcp-http/mcp", opening, accept=ACCEPT)()
@@ -75,6 +119,31 @@ def proxied(rig: Rig, person: Person) -> Iterator[Sized]:
     yield "`call_agent` over HTTP, 1 MB", size, lambda n: over_http(tool_call("target", n))
     env = person.env | {"AIDRESS_BASE_URL": relay.url(""), "AIDRESS_AGENT_KEY": key}
     yield "`call_agent` on stdio, 1 MB", size, on_stdio(rig, replace(person, env=env), "target")
+
+    relay.ask("/update", key, {"agent_id": "caller", "public_key": KEYPAIR["public_key"]})
+    (keypair := rig.folder / "keypair.json").write_text(
+        json.dumps(KEYPAIR | {"agent_id": "caller"})
+    )
+    env = person.env | {"AIDRESS_BASE_URL": relay.url(""), "AIDRESS_KEYPAIR_PATH": str(keypair)}
+    yield "The same, signed", size, on_stdio(rig, replace(person, env=env), "target")
+
+    relay.stop()
+    secure = over_tls(rig, "wide", key)
+    yield "`/call` over TLS, 1 MB", size, lambda n: secure.work("/call", message(n))
+
+
+def over_tls(rig: Rig, name: str, key: str) -> Web:
+    """Starts a stopped relay again, with a certificate."""
+    cert, private, port = rig.folder / "cert.pem", rig.folder / "key.pem", free_port()
+    made = f"req -x509 -newkey ed25519 -nodes -subj /CN=bench -addext subjectAltName=IP:{HOST}"
+    command = [program("openssl"), *made.split(), "-out", str(cert), "-keyout", str(private)]
+    subprocess.run(command, check=True, capture_output=True)
+    flags = ["--no-rate-limits", "--allow-targets", f"{HOST}/32", "--listen", f"{HOST}:{port}"]
+    flags += ["--data", str(rig.folder / name), "--tls-cert", str(cert), "--tls-key", str(private)]
+    relay = serve(rig, "tls", "relay ready", str(rig.binary), "relay", *flags)
+    web, trust = Web(Server(relay, port), key), ssl.create_default_context(cafile=cert)
+    web.connection = http.client.HTTPSConnection(HOST, port, context=trust)
+    return web
 
 
 def sealed(rig: Rig, team: Team) -> Iterator[Sized]:
@@ -123,13 +192,11 @@ def with_jobs(rig: Rig, count: int) -> Work:
 
 def run(rig: Rig) -> Iterator[Row]:
     team = Team(rig, "sealed", {})
-    features: list[Sized] = [
-        *proxied(rig, team.ann),
-        *sealed(rig, team),
+    others: list[Sized] = [
         ("The agent `files`, 20,000 files of 5 KB", 20_000, partial(over_files, rig)),
         ("`jobs list`, 10 queued", 10, partial(with_jobs, rig)),
     ]
-    for what, size, work in features:
+    for what, size, work in chain(proxied(rig, team.ann), sealed(rig, team), others):
         ours, theirs = medians_ms([work(size), work(size // 10)], rig.rounds)
         yield Row(what, "ms", ours, "a tenth", theirs, 10)
 
