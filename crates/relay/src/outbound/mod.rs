@@ -7,6 +7,7 @@ mod connect;
 mod pool;
 mod reply;
 
+use std::pin::pin;
 use std::time::Duration;
 
 use agentcall_core::target::{Guard, Network, Reach, Refusal};
@@ -101,7 +102,7 @@ impl Outbound {
         *request.uri_mut() = path.parse().map_err(|_| Refusal::Form)?;
         request.headers_mut().insert(HOST, host.parse().map_err(|_| Refusal::Form)?);
         request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
-        let exchange = async {
+        let exchange = pin!(async {
             loop {
                 let idle = Lease::idle(endpoint, reach);
                 let is_fresh = idle.is_none();
@@ -127,7 +128,7 @@ impl Outbound {
                     },
                 }
             }
-        };
+        });
         before_silence(&self.clock, exchange).await?
     }
 }
@@ -139,7 +140,10 @@ impl Fault {
     }
 }
 
-async fn before_silence<T>(clock: &Clock, work: impl Future<Output = T>) -> Result<T, Fault> {
+async fn before_silence<T>(
+    clock: &Clock,
+    work: impl Future<Output = T> + Unpin,
+) -> Result<T, Fault> {
     tokio::select! {
         biased;
         done = work => Ok(done),

@@ -37,7 +37,7 @@ pub(super) enum Content {
 
 /// A target's answer, which the ledger knows of.
 pub(super) struct Forwarded {
-    pub(super) passage: Passage,
+    pub(super) passage: Box<Passage>,
     pub(super) head: response::Parts,
     pub(super) content: Content,
     /// The room that a whole answer takes.
@@ -53,7 +53,7 @@ impl Forwarded {
     /// In `/call`'s JSON, unless it is a stream.
     pub(super) fn wrapped(self, relay: &RelayUrl) -> Answer {
         let Content::Whole { body, is_json } = &self.content else { return self.bare() };
-        let (Passage { stamp, target, .. }, head) = (&self.passage, &self.head);
+        let (Passage { stamp, target, .. }, head) = (&*self.passage, &self.head);
         let agent_id = target.agent.id.as_str();
         let body = answer::Body::of(body, *is_json);
         let how_to_pay = |quote| {
@@ -82,8 +82,7 @@ impl Forwarded {
 
     /// As the target gave it, with only the headers that may go back.
     pub(super) fn bare(self) -> Answer {
-        let Self { passage: Passage { stamp, .. }, head, content, claim, is_transaction, .. } =
-            self;
+        let Self { passage, head, content, claim, is_transaction, .. } = self;
         let mut answer = match unrepeatable(head.status) {
             // The receipt still goes back, in the headers.
             Some(_) => Answer::new(StatusCode::BAD_GATEWAY, content),
@@ -94,7 +93,7 @@ impl Forwarded {
                 answer.headers.append(name, value.clone());
             }
         }
-        answer.headers.extend(is_transaction.then(|| (TRANSACTION, stamp.header())));
+        answer.headers.extend(is_transaction.then(|| (TRANSACTION, passage.stamp.header())));
         // A stranger's page must not run on the relay's origin, nor nginx hold events back.
         for (name, value) in [
             ("content-security-policy", "sandbox"),

@@ -38,7 +38,7 @@ impl Relay {
         requester: &Requester,
         body: &[u8],
         headers: &HeaderMap,
-    ) -> Result<Unless<Passage>> {
+    ) -> Result<Unless<Box<Passage>>> {
         if let Some((target, request)) = self.read_in_one_scan(requester, body) {
             require_agent(requester, request.caller_agent_id.as_deref())?;
             let method = request.method;
@@ -81,7 +81,7 @@ impl Relay {
         request: CallRequest<'_, Message>,
         headers: &HeaderMap,
         shape: impl FnOnce(&Endpoint, Message, &str) -> Unless<Outgoing>,
-    ) -> Result<Unless<Passage>> {
+    ) -> Result<Unless<Box<Passage>>> {
         request.message_protocol.map_or(Ok(()), |claimed| target.require_protocol(claimed))?;
         let stamp = self.stamp();
         let outgoing = match shape(&target.endpoint, request.message, &stamp.text) {
@@ -93,7 +93,7 @@ impl Relay {
         let streams =
             outgoing.streams || (headers::names(accept, &EVENTS) && !headers::names(accept, &JSON));
         let named = request.forwarded_headers.map(headers::named_in).transpose()?;
-        Ok(Ok(Passage {
+        Ok(Ok(Box::new(Passage {
             stamp,
             caller: requester.agent().cloned(),
             target,
@@ -103,6 +103,6 @@ impl Relay {
             streams,
             reminds: true,
             completes_handshake: true,
-        }))
+        })))
     }
 }

@@ -20,6 +20,7 @@ use super::answer::{Content, Forwarded};
 use super::entry::Entry;
 use super::{Passage, stream};
 use crate::Relay;
+use crate::capacity::Claim;
 use crate::error::{Error, Result};
 use crate::outbound::{Fault, Reply};
 
@@ -27,7 +28,11 @@ use crate::outbound::{Fault, Reply};
 const LONGEST_ANSWER: Duration = Duration::from_hours(1);
 
 impl Relay {
-    pub(super) async fn forward(&self, mut passage: Passage, own: &HeaderMap) -> Result<Forwarded> {
+    pub(super) async fn forward(
+        &self,
+        mut passage: Box<Passage>,
+        own: &HeaderMap,
+    ) -> Result<Forwarded> {
         self.address(&mut passage, own).await?;
         let is_paid = passage.outgoing.payment.is_some();
         let forwarded = if !is_paid {
@@ -90,14 +95,14 @@ impl Relay {
         key == self.admin_key || self.directory.holder(key).is_some()
     }
 
-    async fn exchange(&self, mut passage: Passage) -> Result<Forwarded> {
+    async fn exchange(&self, mut passage: Box<Passage>) -> Result<Forwarded> {
         let mut entry = Entry::begin(self, passage.row()).await?;
         let opens_session = matches!(passage.outgoing.exchange, Exchange::McpOpening(_));
         let completes_handshake = opens_session && passage.completes_handshake;
         let sent = completes_handshake.then(|| passage.outgoing.headers.clone());
         let (head, reply) = match self.send(&mut passage).await {
             Ok(response) => response.into_parts(),
-            Err(fault) => return Err(passage.give_up(entry, fault).await),
+            Err(fault) => return Err(passage.give_up(&mut entry, fault).await),
         };
         entry.status = Some(head.status);
         if opens_session
@@ -120,29 +125,25 @@ impl Relay {
         }
 
         let mut claim = self.capacity.answers.claim(passage.holder());
-        let read = async {
-            match passage.outgoing.exchange.awaited_id().filter(|_| has_events) {
-                Some(id) => Box::pin(stream::fold(reply, id, &mut claim)).await,
-                None => reply.within(MESSAGE_BYTES, Some(&mut claim)).await,
-            }
-        };
+        let awaited = passage.outgoing.exchange.awaited_id().filter(|_| has_events);
         let body = tokio::select! {
             biased;
-            body = read => body,
+            body = read_whole(reply, awaited, &mut claim) => body,
             () = self.clock.sleep_until(passage.stamp.at + LONGEST_ANSWER) => Err(Fault::Slow(LONGEST_ANSWER)),
         };
         let body = match body {
             Ok(body) => body,
             Err(fault) => {
                 entry.settle(|payment| payment.answered(head.status, &head.headers, None)).await;
-                return Err(passage.give_up(entry, fault).await);
+                return Err(passage.give_up(&mut entry, fault).await);
             }
         };
         let mut head = head;
-        if has_events && passage.outgoing.exchange.awaited_id().is_some() {
+        if awaited.is_some() {
             head.headers.insert(CONTENT_TYPE, headers::JSON);
         }
-        let (mut forwarded, outcome) = self.conclude(passage, entry, head, body.clone()).await?;
+        let (mut forwarded, outcome) =
+            self.conclude(passage, &mut entry, head, body.clone()).await?;
         if let (Some(sent), Outcome::Acknowledged) = (sent, outcome) {
             let session = forwarded.head.headers.get(MCP_SESSION);
             Box::pin(self.complete_handshake(&forwarded.passage.target, sent, session, &body))
@@ -163,8 +164,8 @@ impl Relay {
     /// Judges an answer that has been read whole, and ends its row.
     async fn conclude(
         &self,
-        passage: Passage,
-        mut entry: Entry,
+        passage: Box<Passage>,
+        entry: &mut Entry,
         head: response::Parts,
         body: Bytes,
     ) -> Result<(Forwarded, Outcome)> {
@@ -224,6 +225,18 @@ impl Relay {
     }
 }
 
+/// Of an answer that comes as events, only the one with the `awaited` id.
+async fn read_whole(
+    reply: Reply,
+    awaited: Option<&str>,
+    claim: &mut Claim,
+) -> std::result::Result<Bytes, Fault> {
+    match awaited {
+        Some(id) => Box::pin(stream::fold(reply, id, claim)).await,
+        None => reply.within(MESSAGE_BYTES, Some(claim)).await,
+    }
+}
+
 impl Passage {
     fn holder(&self) -> Holder {
         // Wallets that have no key are not told apart.
@@ -251,7 +264,7 @@ impl Passage {
     }
 
     /// Ends the row of a call that got no usable answer, and says what the caller can do.
-    async fn give_up(&self, mut entry: Entry, fault: Fault) -> Error {
+    async fn give_up(&self, entry: &mut Entry, fault: Fault) -> Error {
         let (outcome, status) = match fault {
             Fault::Silent | Fault::Slow(_) => (Outcome::Timeout, 504),
             // It must not count against the target.

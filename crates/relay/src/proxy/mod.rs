@@ -30,7 +30,7 @@ use url::Url;
 use crate::Relay;
 use crate::error::{Error, Result};
 
-/// A request that may go on.
+/// A request that may go on. It travels in a box, or every future on its way would hold a copy.
 struct Passage {
     stamp: Stamp,
     caller: Option<Arc<Agent>>,

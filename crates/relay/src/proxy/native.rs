@@ -42,7 +42,7 @@ impl Relay {
             reminds: false,
             completes_handshake: false,
         };
-        let mut forwarded = self.forward(passage, request.headers()).await?;
+        let mut forwarded = self.forward(Box::new(passage), request.headers()).await?;
         let target = &forwarded.passage.target;
         if asks_for_card
             && let Content::Whole { body, .. } = &mut forwarded.content

@@ -72,7 +72,7 @@ impl Relay {
             reminds: false,
             completes_handshake: true,
         };
-        Ok(self.forward(passage, request.headers()).await?.bare())
+        Ok(self.forward(Box::new(passage), request.headers()).await?.bare())
     }
 
     async fn asked_to_pay(&self, call_ref: &str, callee: &str) -> Result<(Row, Arc<Agent>)> {
