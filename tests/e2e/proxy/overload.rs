@@ -52,6 +52,8 @@ fn a_heavy_caller_is_refused_past_its_share_and_another_is_served() {
     assert_eq!(refused.headers["retry-after"], "1");
     rig.caller.get("/transactions").refused(429, "took no action");
     assert!(target.seen().is_empty() && has_refused(&rig, "request_room", 2));
+    let unread = next_answer(&open_post(&rig, "/call", "content-length: 100000"));
+    assert_eq!(unread.header("connection"), Some("close"));
     rig.caller.get("/health").has_status(200);
     let large = json!({"agent_id": "raw", "message": {"q": "x".repeat(MIB)}});
     colleague.post("/call", large).has_status(200);

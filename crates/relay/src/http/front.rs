@@ -10,9 +10,11 @@ use agentcall_core::shares::Holder;
 use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request};
 use axum::http::Method;
+use axum::http::header::CONNECTION;
 use axum::response::{IntoResponse, Response};
 use axum::{BoxError, Router};
-use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::{FutureExt, StreamExt};
 use http_body_util::BodyExt;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -24,6 +26,7 @@ use crate::capacity::{COPIES, Claim, REQUEST_ROOM};
 use crate::error::Error;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+const ARRIVES_WITH_HEAD: u64 = 4 << 10;
 
 /// One for each thread.
 pub(crate) struct Front {
@@ -36,26 +39,26 @@ impl Front {
         Self { router: TowerToHyperService::new(router(relay.clone())), relay }
     }
 
-    pub(crate) async fn serve(&self, request: Request, client: SocketAddr) -> Response {
+    /// The future is boxed, so that an idle connection keeps no room for it.
+    pub(crate) fn serve(&self, request: Request, client: SocketAddr) -> BoxFuture<'_, Response> {
         let (mut parts, body) = request.into_parts();
         parts.extensions.insert(ConnectInfo(client));
         let holder = Holder::of(&self.relay.key_holder(&parts), client.ip());
         let mut claim = self.relay.capacity.requests.claim(holder);
         let is_free = body.is_end_stream() && is_probe(parts.uri.path());
         if !is_free && !claim.grow_to(room_for(&body)) {
-            return Error::from(refusal()).into_response();
+            return ready(refuse(&body)).boxed();
         }
         let claim = Arc::new(Mutex::new(claim));
         let request = Request::from_parts(parts, metered(body, &claim));
+        let finish = |response: Response| response.map(|body| streamed_under(body, claim));
         // The busiest route skips the router, unless it needs the layer that a node has there.
         let is_call = request.method() == Method::POST && request.uri().path() == "/call";
-        let response = if is_call && self.relay.node.is_none() {
-            proxy::call(&self.relay, request).await.into_response()
+        if is_call && self.relay.node.is_none() {
+            proxy::call(&self.relay, request).map(|answer| finish(answer.into_response())).boxed()
         } else {
-            let Ok(response) = self.router.call(request).await;
-            response
-        };
-        response.map(|body| streamed_under(body, claim))
+            self.router.call(request).map(|Ok(response)| finish(response)).boxed()
+        }
     }
 }
 
@@ -88,6 +91,13 @@ fn streamed_under(body: Body, claim: Arc<Mutex<Claim>>) -> Body {
         let _held = &claim;
         frame
     }))
+}
+
+/// A body that is not all here is left unread, so the client must not send on that connection again.
+fn refuse(body: &Body) -> Response {
+    let is_here = body.size_hint().exact().is_some_and(|size| size <= ARRIVES_WITH_HEAD);
+    let close = (!is_here).then_some([(CONNECTION, "close")]);
+    (close, Error::from(refusal())).into_response()
 }
 
 fn refusal() -> Failure {
