@@ -1,4 +1,4 @@
-"""One caller sends twice what its share holds, while another calls now and then."""
+"""One caller sends twice what the relay carries for it, while another calls now and then."""
 
 import resource
 import statistics
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from .load import Subject, send
+from .load import Subject, measure, send
 from .proxy import enrol, message, register, start_target
 from .report import Row
 from .rig import CONNECTIONS, Rig, Server
@@ -18,13 +18,18 @@ REQUEST_ROOM = 64 << 10
 ROUNDS_OF_LOAD = 3
 PROBE_PAUSE = 0.02
 
-LOADS = {
+LOADS: dict[str, tuple[str, int, int | None]] = {
     # A call takes a second and a refusal none, so this pause offers twice what is carried.
     "slow target": ("slow", 800, 500),
     "slow target, 512 KiB": ("slow", 512 << 10, 500),
-    # With no pause and no wait, it is the processor that runs out.
-    "fast target": ("target", 800, 0),
+    # With no wait for the target, it is the processor that runs out.
+    "fast target": ("target", 800, None),
+    "fast target, no pause after a refusal": ("target", 800, 0),
 }
+"""The callee, the size of the message, and a connection's pause in milliseconds between calls.
+
+``None`` is the pause that offers twice the rate that the relay reaches with 64 connections.
+"""
 
 
 def probe(relay: Server, key: str, body: object) -> tuple[int, float]:
@@ -37,7 +42,7 @@ def probe(relay: Server, key: str, body: object) -> tuple[int, float]:
 
 def overload(rig: Rig, target: Server, load: str) -> Iterator[Row]:
     callee, field_bytes, pause_ms = LOADS[load]
-    name = f"relay-{callee}-{field_bytes}"
+    name = f"relay-{callee}-{field_bytes}-{pause_ms}"
     relay = rig.relay(name)
     heavy, light = enrol(rig, name, relay, target), register(rig, name, relay, "light")
     register(rig, name, relay, "slow", endpoint_url=target.url("/slow"), message_protocol="raw")
@@ -48,6 +53,9 @@ def overload(rig: Rig, target: Server, load: str) -> Iterator[Row]:
 
     seconds = ROUNDS_OF_LOAD * rig.seconds
     sent = body if callee == "slow" else message(field_bytes)
+    if pause_ms is None:
+        most = measure(rig, Subject(relay, heavy), sent, 64, rig.seconds).calls_a_second
+        pause_ms = round(2 * share / (2 * most) * 1e3)
     lights, heavies = [], []
     with ThreadPoolExecutor(1) as pool:
         flood = pool.submit(send, rig, Subject(relay, heavy), sent, 2 * share, seconds, pause_ms)
