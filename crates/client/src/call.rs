@@ -1,5 +1,7 @@
 //! Making a sealed call, and seeing it through dropped connections.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::time::Duration;
 
 use agentcall_core::delivery::{Pursuit, Reach, Setback, Step};
@@ -23,6 +25,8 @@ use crate::outbox::Sent;
 use crate::{CallError, Line};
 
 const SLOWEST_RETRY: Duration = Duration::from_secs(3);
+/// A call that takes longer has its means of opening the answer synced.
+const BRIEF: Duration = Duration::from_millis(100);
 /// How long a cancel waits to hear that the agent has ended.
 pub(crate) const CANCEL_WAIT: Duration = Duration::from_secs(10);
 
@@ -150,9 +154,16 @@ impl Line {
             next_piece: 0,
             deadline: self.now() + LONGEST_TIMEOUT + 2 * DEADLINE_MARGIN,
         };
+        let lasts = async {
+            tokio::time::sleep(BRIEF).await;
+            // The answer may yet come, and will open all the same.
+            let _ = self.secure(id);
+            pending::<Infallible>().await
+        };
         let finish = tokio::select! {
             finish = call.pursue(&mut progress) => finish,
             why = stopped => call.cancel(why).await,
+            never = lasts => match never {},
         }?;
         Ok(Called {
             id,
@@ -227,7 +238,8 @@ impl Call<'_> {
             match events.next().await? {
                 CallEvent::StaleKey(keys) => return self.reseal(&keys).map(|()| None),
                 CallEvent::Queued { submitted_at, expires_at } => {
-                    break Turn::Done(Ok(Finish::Queued { submitted_at, expires_at }));
+                    let queued = Finish::Queued { submitted_at, expires_at };
+                    break Turn::Done(self.secure_job().map(|()| queued));
                 }
                 CallEvent::Ended { reason, outcome, .. } => {
                     break Turn::Done(self.finish(reason, outcome).map(Finish::Reply));
@@ -294,6 +306,17 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// A job is acknowledged only once its answer could be opened after a power cut.
+    fn secure_job(&self) -> Result<()> {
+        self.line.secure(self.sent.id).map_err(|error| {
+            let Sent { callee, id, .. } = &self.sent;
+            let detail = format!(
+                "the call is queued, but {error:#}; try `agentcall jobs get {callee} {id}`"
+            );
+            CallError::local(Code::ConnectionFailed, detail).into()
+        })
+    }
+
     fn finish(&self, reason: Reason, outcome: Option<SealedPart>) -> Result<Reply> {
         let outcome =
             outcome.map(|sealed| self.line.open_outcome(&self.sent, &sealed)).transpose()?;
@@ -339,6 +362,7 @@ impl Call<'_> {
         if self.pursuit.reach == Reach::Nowhere {
             self.line.discard(*id);
         } else if let Some(error) = error.downcast_mut::<CallError>() {
+            let _ = self.line.secure(*id);
             error.failure.detail +=
                 &format!("; the agent may still answer, so try `agentcall jobs get {callee} {id}`");
         }

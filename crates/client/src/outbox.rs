@@ -34,7 +34,12 @@ impl Line {
             .into_iter()
             .filter(|id| id.made_at() < oldest)
             .for_each(|id| self.discard(id));
-        files::write_json(&self.outbox_file(sent.id), sent)
+        files::write_unsynced(&self.outbox_file(sent.id), &serde_json::to_vec_pretty(sent)?)
+    }
+
+    /// Makes what was kept outlast a power cut, which a call that is answered at once has no need of.
+    pub(crate) fn secure(&self, id: CallId) -> Result<()> {
+        files::sync(&self.outbox_file(id))
     }
 
     pub(crate) fn kept(&self, callee: &Address, id: CallId) -> Result<Option<Sent>> {

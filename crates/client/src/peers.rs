@@ -7,7 +7,7 @@ use agentcall_core::failure::Failure;
 use agentcall_core::name::Address;
 use agentcall_core::peer::{PeerKeys, Pin};
 use agentcall_core::wire::api::LineView;
-use agentcall_host::files;
+use agentcall_host::{files, note};
 use anyhow::Result;
 
 use crate::{CallError, Line};
@@ -49,7 +49,7 @@ impl Line {
     }
 
     pub fn threads(&self, peer: &Address) -> Result<Threads> {
-        Ok(files::read_json(&self.peer_file(peer, "threads.json"))?.unwrap_or_default())
+        note::read(&self.peer_file(peer, "threads.json"))
     }
 
     pub(crate) fn edit_threads(
@@ -57,10 +57,7 @@ impl Line {
         peer: &Address,
         change: impl FnOnce(&mut Threads),
     ) -> Result<()> {
-        files::update_json(&self.peer_file(peer, "threads.json"), |threads| {
-            change(threads);
-            Ok(())
-        })
+        note::update(&self.peer_file(peer, "threads.json"), change)
     }
 
     /// A line never takes the relay's word for its own identity.

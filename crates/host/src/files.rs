@@ -20,14 +20,30 @@ pub fn create_dir(path: &Path) -> Result<()> {
 
 /// Replaces the file whole, and returns once the change is on disk.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    replace(path, content, File::sync_all)
+}
+
+/// The new file outlives this process at once, but a power cut only after [`sync`].
+pub fn write_unsynced(path: &Path, content: &[u8]) -> Result<()> {
+    replace(path, content, |_| Ok(()))
+}
+
+/// Returns once the file and its name are on disk.
+pub fn sync(path: &Path) -> Result<()> {
+    let mut file_and_folder = path.ancestors().take(2);
+    let synced = file_and_folder.try_for_each(|path| File::open(path)?.sync_all());
+    synced.with_context(|| format!("could not write {}", path.display()))
+}
+
+fn replace(path: &Path, content: &[u8], sync: fn(&File) -> std::io::Result<()>) -> Result<()> {
     let dir = path.parent().context("a file needs a folder")?;
     create_dir(dir)?;
     let replace = || {
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
         draft.write_all(content)?;
-        draft.as_file().sync_all()?;
+        sync(draft.as_file())?;
         draft.persist(path)?;
-        File::open(dir)?.sync_all()
+        sync(&File::open(dir)?)
     };
     replace().with_context(|| format!("could not write {}", path.display()))
 }

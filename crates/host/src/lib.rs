@@ -2,6 +2,7 @@
 
 mod clock;
 pub mod files;
+pub mod note;
 pub mod socket;
 pub mod tls;
 
