@@ -66,6 +66,7 @@ struct Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run the whole system on this machine, and ask it a question about a folder
     Up(up::Up),

@@ -43,10 +43,13 @@ pub async fn answer(
         while let Some(piece) = pieces.next().await {
             reply.push(&piece.context("could not read the agent's output")?);
         }
-        process.exited().await;
-        anyhow::Ok(())
+        anyhow::Ok(process.finished_cleanly().await)
     };
     let heard = stop.run_until_cancelled(async { tokio::join!(ask, listen).1 }).await;
+    if let Some(Ok(true)) = heard {
+        process.dismiss();
+        return Ok(reply.finish());
+    }
     let exit = process.end().await?;
     heard.ok_or(Error::Stopped)??;
     if exit.status.success() { Ok(reply.finish()) } else { Err(exit.failure()) }

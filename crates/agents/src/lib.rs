@@ -9,6 +9,7 @@ mod command;
 mod dialogue;
 mod environment;
 mod files;
+mod hiring;
 mod history;
 mod login;
 mod process;
@@ -31,15 +32,11 @@ use std::time::Duration;
 use agentcall_core::message::{Attachment, Usage};
 use agentcall_core::name::Address;
 use agentcall_core::shell::quote as shell_quote;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, Kind};
+pub use hiring::Hiring;
 pub use setup::{Setup, Unfit};
 pub use standby::Standby;
-
-use crate::recipe::Recipe;
-use crate::worker::Worker;
 
 /// The most that the owner's history keeps about a failure.
 const CAUSE_BYTES: usize = 4096;
@@ -115,56 +112,6 @@ impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         Self::failed(&format!("{error:#}"))
     }
-}
-
-/// Answers one turn. `deltas` gets redacted pieces of the reply as it is written.
-///
-/// `standby` brings the process that waits for this conversation, and takes away the one that is
-/// fit to wait for its next turn. Every other process of the agent has ended on return.
-pub async fn run(
-    setup: &Setup,
-    turn: Turn,
-    standby: &mut Option<Standby>,
-    deltas: UnboundedSender<String>,
-    stop: CancellationToken,
-) -> Result<Answer, Unanswered> {
-    setup.check().map_err(anyhow::Error::from)?;
-    if setup.agent == Agent::Files {
-        return Ok(files::run(setup, turn, deltas, stop).await?);
-    }
-    let hired = stop.run_until_cancelled(hire(setup, turn, standby.take())).await;
-    let (worker, question) = hired.ok_or(Error::Stopped)??;
-    let (answer, worker) = worker.answer(&question, deltas, &stop).await?;
-    *standby = worker.map(Standby::keep);
-    Ok(answer)
-}
-
-/// The waiting process if it is as good as a new one, or else a new one; and what to ask it.
-async fn hire(
-    setup: &Setup,
-    turn: Turn,
-    standby: Option<Standby>,
-) -> anyhow::Result<(Worker, String)> {
-    let mut waiting = match standby {
-        Some(standby) => standby.take().await,
-        None => None,
-    };
-    let session = turn.session.clone();
-    let (recipe, dialogue) = Recipe::of(setup.clone(), turn.dir.clone(), session.clone()).await?;
-    let files = stage::files_dir(&recipe.dir);
-    let question =
-        if dialogue.is_some() { prompt::question(&turn, &files) } else { command::input(&turn) };
-    if !turn.attachments.is_empty() {
-        blocking(move || stage::attach(&turn.attachments, &files)).await?;
-    }
-    if let Some(stale) = waiting.take_if(|worker| !worker.is_as_good_as(&recipe, &session)) {
-        stale.end().await?;
-    }
-    let worker = match waiting {
-        Some(worker) => worker,
-        None => Worker::start(recipe, dialogue, session).await?,
-    };
-    Ok((worker, question))
 }
 
 /// Call this first in `main`, before any thread exists. `Some` if this process was started to

@@ -10,7 +10,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use crate::redact::Redactor;
-use crate::sandbox::{Lease, Plan};
+use crate::sandbox::{AllClear, Lease, Plan};
 use crate::shell::Shell;
 use crate::stage::{Launch, write};
 use crate::{CAUSE_BYTES, Error};
@@ -19,6 +19,7 @@ use crate::{CAUSE_BYTES, Error};
 pub struct Process {
     helper: Child,
     leases: Vec<Lease>,
+    all_clear: Option<AllClear>,
     stderr: JoinHandle<Vec<u8>>,
     redactor: Redactor,
 }
@@ -43,6 +44,8 @@ impl Process {
         }
         let inner = launch.shell.as_ref().map(Shell::install).transpose()?;
         let lease = plan.lease(dir)?;
+        // Without it, the turn only ends a little later.
+        let all_clear = AllClear::expect(plan, &lease).unwrap_or_default();
         let mut helper = Command::from(lease.command())
             .args(&launch.argv)
             .envs(launch.environment.variables())
@@ -57,6 +60,7 @@ impl Process {
         let process = Self {
             helper,
             leases: inner.into_iter().chain([lease]).collect(),
+            all_clear,
             stderr: tokio::spawn(tail(stderr)),
             redactor: Redactor::new(launch.environment.secrets()),
         };
@@ -75,6 +79,22 @@ impl Process {
     /// Waits for it to end by itself.
     pub async fn exited(&mut self) {
         self.helper.wait().await.ok();
+    }
+
+    /// Waits for it to end by itself. True if it is known to have succeeded and left nothing
+    /// running, though its sandbox may still be coming down; otherwise [`Self::end`] tells.
+    pub async fn finished_cleanly(&mut self) -> bool {
+        let all_clear = async { Some(self.all_clear.as_mut()?.given().await) };
+        tokio::select! {
+            Some(true) = all_clear => true,
+            _ = self.helper.wait() => false,
+        }
+    }
+
+    /// Lets the sandbox of one that finished cleanly come down in the background.
+    pub fn dismiss(self) {
+        let mut helper = self.helper;
+        tokio::spawn(async move { helper.wait().await });
     }
 
     /// Ends whatever still runs.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentcall_agents::{Answer, Error, Setup, Standby, Turn, Unanswered};
+use agentcall_agents::{Answer, Error, Hiring, Setup, Standby, Turn, Unanswered};
 use agentcall_client::Line;
 use agentcall_core::id::ContextId;
 use agentcall_core::limits::PIECE_BYTES;
@@ -21,17 +21,14 @@ pub(crate) fn conversations_dir(line: &Line) -> PathBuf {
 
 /// Runs the turn, handing `piece` the reply as it is written.
 pub(crate) async fn run(
-    setup: &Setup,
-    turn: Turn,
-    standby: &mut Option<Standby>,
+    hiring: Hiring,
     clock: &Clock,
     (started_at, timeout): (Timestamp, Duration),
     stop: CancellationToken,
     mut piece: impl FnMut(&str),
-) -> Result<Answer, Unanswered> {
+) -> Result<(Answer, Option<Standby>), Unanswered> {
     let (deltas, mut written) = mpsc::unbounded_channel::<String>();
-    let mut agent =
-        std::pin::pin!(agentcall_agents::run(setup, turn, standby, deltas, stop.clone()));
+    let mut agent = std::pin::pin!(hiring.answer(deltas, stop.clone()));
     let mut timed_out = false;
     let mut pass_on = |delta: String| {
         let mut rest = delta.as_str();
@@ -71,20 +68,17 @@ pub async fn try_agent(line: &Line, setup: &Setup) -> anyhow::Result<String> {
         dir: dir.clone(),
         attachments: Vec::new(),
     };
-    let mut standby = None;
-    let result = run(
-        setup,
-        turn,
-        &mut standby,
+    let mut result = run(
+        Hiring::begin(setup.clone(), turn, None),
         &line.home.clock,
         (line.now(), TRIAL_TIMEOUT),
         CancellationToken::new(),
         |_| {},
     )
     .await;
-    if let Some(standby) = standby {
+    if let Some(standby) = result.as_mut().ok().and_then(|(_, standby)| standby.take()) {
         standby.kill().await;
     }
     files::remove(&dir)?;
-    Ok(result.map_err(|unanswered| unanswered.error)?.text)
+    Ok(result.map_err(|unanswered| unanswered.error)?.0.text)
 }

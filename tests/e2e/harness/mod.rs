@@ -311,5 +311,7 @@ pub fn holds(haystack: &[u8], needle: impl AsRef<[u8]>) -> bool {
 }
 
 pub fn folder_holds(dir: &Path, needle: impl AsRef<[u8]>) -> bool {
-    files_under(dir).iter().any(|file| holds(&fs::read(file).unwrap_or_default(), &needle))
+    // Reading a named pipe would wait.
+    let mut files = files_under(dir).into_iter().filter(|file| file.is_file());
+    files.any(|file| holds(&fs::read(file).unwrap_or_default(), &needle))
 }

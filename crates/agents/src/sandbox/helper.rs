@@ -75,7 +75,7 @@ fn close_inherited_files() {
 /// A plan and the command to run under it.
 pub struct Job {
     pub plan: Plan,
-    plan_path: OsString,
+    pub plan_path: OsString,
     lease: File,
     pub program: OsString,
     pub arguments: Vec<OsString>,

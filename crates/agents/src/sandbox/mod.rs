@@ -4,6 +4,7 @@
 //! the plan and runs the agent. The listener holds a lock on that file, and the helper ends
 //! everything once it is released: by a stop, or by the listener's death.
 
+mod all_clear;
 pub mod helper;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -23,6 +24,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+pub use self::all_clear::AllClear;
 pub use self::view::{Access, View};
 use crate::survey::Baseline;
 

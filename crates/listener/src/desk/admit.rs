@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentcall_agents::Turn;
+use agentcall_agents::{Hiring, Turn};
 use agentcall_client::CallError;
 use agentcall_core::admission::{Load, Request, Verdict};
 use agentcall_core::context::{Context, TURNS};
@@ -128,7 +128,13 @@ impl Desk {
         Ok(Load { busy: self.running.len() >= access.concurrency.get() as usize, budget_wait })
     }
 
-    async fn start(&mut self, request: Verified, listing: Listing, terms: Terms, context: Context) {
+    async fn start(
+        &mut self,
+        mut request: Verified,
+        listing: Listing,
+        terms: Terms,
+        context: Context,
+    ) {
         let (call, now) = (request.header.call(), self.line.now());
         let counted_at = if request.queued { request.header.issued_at } else { now };
         let arrival = Arrival {
@@ -138,7 +144,20 @@ impl Desk {
             task: Some(listing.id.clone()),
             message: request.question.message.clone(),
         };
+        let turn = Turn {
+            caller: call.from.clone(),
+            message: request.question.message.clone(),
+            number: context.turns + 1,
+            session: context.session.clone(),
+            dir: turn::conversations_dir(&self.line).join(context.id.to_string()),
+            attachments: std::mem::take(&mut request.question.attachments),
+        };
+        let is_last = !listing.threadable || turn.number >= TURNS;
+        // First, so that it goes on while the journal waits for the disk.
+        let standby = self.standbys.take(context.id, &terms);
+        let hiring = Hiring::begin(terms.setup.clone(), turn, standby);
         if let Err(error) = self.journal.start(&arrival).await {
+            drop(hiring);
             return self
                 .refuse(request, error.context("the call could not be journalled").into())
                 .await;
@@ -151,18 +170,8 @@ impl Desk {
         self.outlet.report(&call, running.report(now, true));
         self.running.insert(call.clone(), running);
 
-        let Verified { question, binding, queued, .. } = request;
-        let turn = Turn {
-            caller: call.from.clone(),
-            message: question.message,
-            number: context.turns + 1,
-            session: context.session.clone(),
-            dir: turn::conversations_dir(&self.line).join(context.id.to_string()),
-            attachments: question.attachments,
-        };
+        let Verified { binding, queued, .. } = request;
         let (outlet, clock) = (self.outlet.clone(), self.line.home.clock.clone());
-        let mut standby = self.standbys.take(context.id, &terms);
-        let is_last = !listing.threadable || turn.number >= TURNS;
         self.turns.spawn(async move {
             let mut responder = binding.responder(random());
             let stream = |text: &str| {
@@ -171,8 +180,10 @@ impl Desk {
                 }
             };
             let time = (now, listing.timeout());
-            let result =
-                turn::run(&terms.setup, turn, &mut standby, &clock, time, stop, stream).await;
+            let (result, mut standby) = match turn::run(hiring, &clock, time, stop, stream).await {
+                Ok((answer, standby)) => (Ok(answer), standby),
+                Err(unanswered) => (Err(unanswered), None),
+            };
             if let Some(standby) = standby.take_if(|_| is_last) {
                 standby.kill().await;
             }
