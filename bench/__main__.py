@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import agents, calls, endurance, nodes, overload, proxy, scale, soak, wide
+from . import agents, calls, endurance, listeners, nodes, overload, proxy, scale, soak, wide
 from .report import Row, Suite, table
 from .rig import Rig
 
@@ -19,6 +19,7 @@ SUITES: dict[str, Suite] = {
     "wide": wide.run,
     "nodes": nodes.run,
     "calls": calls.run,
+    "listeners": listeners.run,
     "agents": agents.run,
     "soak": soak.run,
 }

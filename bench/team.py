@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .rig import START_SECONDS, Rig, cpu_seconds
+from .rig import START_SECONDS, Rig, Server, cpu_seconds
 
 KEN = "@acme/ken"
 
@@ -91,10 +91,10 @@ class Team:
 
         self.rig, self.ann, self.ken = rig, person("ann"), person("ken")
         self.line = self.ken.home / "agentcall/lines/acme/ken"
-        relay = rig.relay(name)
+        self.name, self.relay = name, rig.relay(name)
         key = (rig.folder / name / "admin.key").read_text().strip()
-        operator = replace(self.ann, env=self.ann.env | {"AGENTCALL_ADMIN_KEY": key})
-        invite = operator.agentcall("org", "create", "acme", "--relay", relay.url(""))
+        self.operator = replace(self.ann, env=self.ann.env | {"AGENTCALL_ADMIN_KEY": key})
+        invite = self.operator.agentcall("org", "create", "acme", "--relay", self.relay.url(""))
         self.ann.agentcall("setup", "--invite", invite, "--handle", "ann", "--caller-only")
         invite = self.ann.agentcall("invite", "create")
         self.ken.agentcall("setup", "--invite", invite, "--handle", "ken", "--caller-only")
@@ -110,6 +110,13 @@ class Team:
         self.rig.stack.callback(listener.terminate)
         eventually("the listener connects", lambda: "listening as" in log.read_text())
         return listener
+
+    def restart_relay(self) -> Server:
+        command = self.relay.process.args
+        assert isinstance(command, list)
+        self.relay.stop()
+        self.relay = self.rig.start(self.name, command, self.relay.port)
+        return self.relay
 
     def call_ms(self) -> float:
         return self.ann.ms("hello", self.ann.binary, "call", KEN, "hello")

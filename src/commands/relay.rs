@@ -22,6 +22,7 @@ use crate::signals;
 
 const DEFAULT_PORT: u16 = 7433;
 const DEFAULT_BUFFER_MIB: u32 = 1024;
+const GIVE_BACK_EVERY: Duration = Duration::from_secs(5);
 /// With the time to settle the ledger, within the 30 s that Kubernetes allows by default.
 const DEFAULT_DRAIN_SECONDS: u32 = 25;
 
@@ -170,7 +171,10 @@ async fn serve(config: Config, cx: &Cx) -> Result<()> {
     let interrupted = signals::on_interrupt()?;
     let relay = agentcall_relay::start(config, cx.home.clock.clone()).await?;
     tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
-    interrupted.cancelled().await;
+    while interrupted.run_until_cancelled(tokio::time::sleep(GIVE_BACK_EVERY)).await.is_some() {
+        // What a burst has freed would otherwise stay with a relay that has gone quiet.
+        mimalloc::collect(true);
+    }
     relay.stop().await
 }
 

@@ -117,6 +117,19 @@ fn the_listener_enforces_a_block_that_the_relay_has_not_heard_of() {
 }
 
 #[test]
+fn a_listener_publishes_its_card_again_if_the_relay_holds_another() {
+    let team = Team::new(ECHO);
+    team.ken.ok(&["block", "@acme/bob"]);
+    let files = ["card.json", "policy.json"].map(|name| team.ken.line_file("acme", name));
+    let backup = files.each_ref().map(|file| std::fs::read(file).unwrap());
+    team.ken.ok(&["block", "@acme/ann"]);
+    files.iter().zip(backup).for_each(|(file, old)| std::fs::write(file, old).unwrap());
+
+    let _listener = team.ken.listen();
+    team.call(&["hi"]).ok();
+}
+
+#[test]
 fn a_setting_that_would_do_nothing_is_pointed_out() {
     let team = Team::new(ECHO);
     team.ann.run(&["access", "--offline", "enabled"]).refused(1, "nothing would answer");

@@ -8,11 +8,11 @@ use agentcall_core::failure::{Code, Failure, Origin};
 use agentcall_core::limits::{HEARTBEAT, LONGEST_TIMEOUT, MIB, RESPONSE_FRAME_BYTES};
 use agentcall_core::proxy::headers::TRANSACTION;
 use agentcall_core::wire::{self, CallEvent, RelayUrl};
-use agentcall_host::socket::{Role, Socket};
+use agentcall_host::socket::{CARD_HEADER, Role, Socket};
 use agentcall_host::{Clock, tls};
 use anyhow::Result;
 use bytes::{Bytes, BytesMut};
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,9 @@ use crate::line::Record;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Only a request that follows another at once shares its connection. An idle one does not survive
+/// a laptop's sleep.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The slowest link that an upload is given time for.
 const UPLOAD_BYTES_PER_S: usize = 100 << 10;
 const JSON_BYTES: usize = 64 * MIB;
@@ -43,8 +46,8 @@ impl Api {
             .user_agent(concat!("agentcall/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            // An idle connection does not survive a laptop's sleep.
-            .pool_max_idle_per_host(0);
+            .pool_max_idle_per_host(1)
+            .pool_idle_timeout(IDLE_TIMEOUT);
         if url.is_loopback() {
             http = http.no_proxy();
         }
@@ -105,8 +108,22 @@ impl Api {
     /// Opens a listener's socket. It goes through the same client as everything else, and so
     /// through the same proxy and roots.
     pub async fn listen(&self, clock: Clock) -> Result<Socket> {
+        self.upgrade(HeaderMap::new(), clock).await
+    }
+
+    /// As [`Self::listen`], but `None` unless the relay holds this version of the line's card.
+    pub async fn listen_with_card(&self, version: u64, clock: Clock) -> Result<Option<Socket>> {
+        let headers = [(HeaderName::from_static(CARD_HEADER), version.into())];
+        match self.upgrade(HeaderMap::from_iter(headers), clock).await {
+            Err(error) if error.is::<Refusal>() => Ok(None),
+            socket => socket.map(Some),
+        }
+    }
+
+    async fn upgrade(&self, headers: HeaderMap, clock: Clock) -> Result<Socket> {
         let request = || {
             self.request(Method::GET, "/v1/listen")
+                .headers(headers.clone())
                 .header(header::CONNECTION, "upgrade")
                 .header(header::UPGRADE, "websocket")
                 .header(header::SEC_WEBSOCKET_VERSION, "13")

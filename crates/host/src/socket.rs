@@ -10,18 +10,23 @@ use agentcall_core::limits::{HEARTBEAT, MIB, REQUEST_FRAME_BYTES, RESPONSE_FRAME
 use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{self, Malformed};
 use bytes::Bytes;
+use futures_channel::mpsc;
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
 pub use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_util::io::InspectReader;
 
 use crate::Clock;
+
+/// On the upgrade: the version of its card that the listener takes the relay to hold.
+pub const CARD_HEADER: &str = "agentcall-card";
 
 /// With this much waiting to be written, new work is turned away.
 const CROWDED_BYTES: usize = 32 * MIB;
@@ -30,23 +35,29 @@ const STALLED_BYTES: usize = 128 * MIB;
 const SILENT_BEATS: u8 = 3;
 /// A relay holds one of these for every idle listener.
 const READ_BUFFER_BYTES: usize = 4 << 10;
+/// A socket's buffers grow to fit the largest fragment, and never shrink.
+const FRAGMENT_BYTES: usize = 16 << 10;
 
 trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 pub struct Socket {
     stream: WebSocketStream<Box<dyn Io>>,
-    outgoing: mpsc::UnboundedReceiver<Message>,
+    /// Not Tokio's queue, which holds 2 KiB while it is empty.
+    outgoing: mpsc::UnboundedReceiver<Bytes>,
+    /// The fragments of a message that are still to be written.
+    rest: Option<Bytes>,
     sender: Sender,
     clock: Clock,
     next_beat: Timestamp,
     silent_beats: u8,
+    owes_ping: bool,
 }
 
 /// Queues frames for a socket, from any task.
 #[derive(Clone)]
 pub struct Sender {
-    queue: mpsc::UnboundedSender<Message>,
+    queue: mpsc::UnboundedSender<Bytes>,
     gauges: Arc<Gauges>,
 }
 
@@ -62,7 +73,7 @@ impl Sender {
     pub fn send(&self, frame: &impl Serialize) {
         let bytes = wire::encode(frame);
         self.gauges.queued_bytes.fetch_add(bytes.len(), Relaxed);
-        let _ = self.queue.send(Message::Binary(bytes));
+        let _ = self.queue.unbounded_send(bytes);
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -77,7 +88,7 @@ impl Socket {
         role: Role,
         clock: Clock,
     ) -> Self {
-        let (queue, outgoing) = mpsc::unbounded_channel();
+        let (queue, outgoing) = mpsc::unbounded();
         let gauges = Arc::new(Gauges::default());
         let sender = Sender { queue, gauges: gauges.clone() };
         let io: Box<dyn Io> =
@@ -86,16 +97,19 @@ impl Socket {
             Some(if role == Role::Server { RESPONSE_FRAME_BYTES } else { REQUEST_FRAME_BYTES });
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
+            .write_buffer_size(FRAGMENT_BYTES)
             .max_frame_size(largest)
             .max_message_size(largest);
         let stream = WebSocketStream::from_raw_socket(io, role, Some(config)).await;
         Self {
             stream,
             outgoing,
+            rest: None,
             sender,
             next_beat: clock.now() + HEARTBEAT,
             clock,
             silent_beats: 0,
+            owes_ping: false,
         }
     }
 
@@ -132,7 +146,7 @@ impl Socket {
             return Err(Closed::Silent);
         }
         self.next_beat = self.clock.now() + HEARTBEAT;
-        let _ = self.sender.queue.send(Message::Ping(Bytes::new()));
+        self.owes_ping = true;
         Ok(())
     }
 
@@ -157,12 +171,23 @@ impl Socket {
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), tungstenite::Error>> {
         loop {
             ready!(self.stream.poll_ready_unpin(cx))?;
-            let Poll::Ready(Some(message)) = self.outgoing.poll_recv(cx) else {
+            let message = if std::mem::take(&mut self.owes_ping) {
+                Message::Ping(Bytes::new())
+            } else if let Some(rest) = self.rest.take() {
+                self.fragment(rest, Data::Continue)
+            } else if let Poll::Ready(Some(whole)) = self.outgoing.poll_next_unpin(cx) {
+                self.fragment(whole, Data::Binary)
+            } else {
                 return self.stream.poll_flush_unpin(cx);
             };
-            self.sender.gauges.queued_bytes.fetch_sub(message.len(), Relaxed);
             self.stream.start_send_unpin(message)?;
         }
+    }
+
+    fn fragment(&mut self, mut bytes: Bytes, kind: Data) -> Message {
+        self.rest = (bytes.len() > FRAGMENT_BYTES).then(|| bytes.split_off(FRAGMENT_BYTES));
+        self.sender.gauges.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+        Message::Frame(Frame::message(bytes, OpCode::Data(kind), self.rest.is_none()))
     }
 }
 
@@ -178,4 +203,27 @@ pub enum Closed {
     Malformed(#[from] Malformed),
     #[error(transparent)]
     Broken(#[from] tungstenite::Error),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn large_frames_cross_whole_and_in_order_in_small_fragments() {
+        let (near, far) = tokio::io::duplex(MIB);
+        let config = WebSocketConfig::default().max_frame_size(Some(FRAGMENT_BYTES));
+        let mut peer = WebSocketStream::from_raw_socket(far, Role::Client, Some(config)).await;
+        let socket = Socket::new(near, Role::Server, Clock::default()).await;
+        let texts = ["a".repeat(5 * FRAGMENT_BYTES / 2), "b".to_owned()];
+        let sender = socket.sender().clone();
+        texts.iter().for_each(|text| sender.send(text));
+        socket.close().await;
+
+        assert_eq!(sender.gauges.queued_bytes.load(Relaxed), 0);
+        for text in texts {
+            let frame = peer.next().await.unwrap().unwrap().into_data();
+            assert_eq!(wire::decode::<String>(&frame).unwrap(), text);
+        }
+    }
 }

@@ -32,7 +32,13 @@ pub fn card_is_current(line: &Line, offerings: &Offerings, held: u64) -> Result<
 
 /// Whether anything has been edited since the card was published. Asks the relay nothing.
 pub(crate) fn is_stale(line: &Line, offerings: &Offerings) -> Result<bool> {
-    Ok(published(line)?.is_none_or(|card| card != build(line, offerings, card.version)))
+    Ok(unedited_version(line, offerings)?.is_none())
+}
+
+/// The version that was last published, if nothing has been edited since.
+pub(crate) fn unedited_version(line: &Line, offerings: &Offerings) -> Result<Option<u64>> {
+    let unedited = published(line)?.filter(|card| *card == build(line, offerings, card.version));
+    Ok(unedited.map(|card| card.version))
 }
 
 fn published(line: &Line) -> Result<Option<Card>> {

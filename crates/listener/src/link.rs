@@ -8,13 +8,14 @@ use agentcall_core::limits::HEARTBEAT;
 use agentcall_core::terminal;
 use agentcall_core::wire::ToListener;
 use agentcall_host::backoff;
-use agentcall_host::socket::Sender;
+use agentcall_host::socket::{Sender, Socket};
 use anyhow::{Result, bail};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::publish_card;
+use crate::card::unedited_version;
+use crate::{Offerings, publish_card};
 
 const SLOWEST_RETRY: Duration = Duration::from_secs(20);
 
@@ -67,18 +68,27 @@ pub(crate) async fn keep(
     }
 }
 
+/// A line that is online shows its current card. Usually the relay has it, and one request does.
+async fn connect(line: &Line) -> Result<Socket> {
+    let clock = &line.home.clock;
+    let version = Offerings::load(line).and_then(|offerings| unedited_version(line, &offerings));
+    if let Ok(Some(version)) = version
+        && let Some(socket) = line.api.listen_with_card(version, clock.clone()).await?
+    {
+        return Ok(socket);
+    }
+    // Upkeep reports a failure.
+    let _ = publish_card(line).await;
+    line.api.listen(clock.clone()).await
+}
+
 async fn serve(
     line: &Line,
     desk: &mpsc::Sender<Input>,
     online: &watch::Sender<bool>,
     closed: &CancellationToken,
 ) -> Result<End> {
-    let connect = async {
-        // First, so that a line that is online shows its current card. Upkeep reports a failure.
-        let _ = publish_card(line).await;
-        line.api.listen(line.home.clock.clone()).await
-    };
-    let Some(mut socket) = closed.run_until_cancelled(connect).await.transpose()? else {
+    let Some(mut socket) = closed.run_until_cancelled(connect(line)).await.transpose()? else {
         return Ok(End::Closed);
     };
     while let Some(frame) = closed.run_until_cancelled(socket.next()).await.transpose()? {

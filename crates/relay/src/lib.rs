@@ -49,11 +49,10 @@ pub use drain::Patience;
 pub use ipnet::IpNet;
 pub use retention::LEAST_RETENTION_DAYS;
 pub use tls::Acme;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 pub use transport::Security;
 
-use crate::calls::{Allowances, Switchboard};
+use crate::calls::{Allowances, Mailboxes, Switchboard};
 use crate::capacity::Capacity;
 use crate::cluster::Node;
 use crate::directory::Directory;
@@ -116,6 +115,7 @@ struct Shared {
     node: Option<Node>,
     directory: Directory,
     switchboard: Switchboard,
+    mailboxes: Mailboxes,
     ledger: Ledger,
     limits: Limits,
     capacity: Capacity,
@@ -143,7 +143,7 @@ impl Deref for Relay {
 pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     let data = DataFolder::at(&config.data)?;
     let lock = data.lock()?;
-    let listener = TcpListener::bind(config.listen).await.with_context(|| {
+    let listener = server::bind(config.listen).with_context(|| {
         format!("could not listen on {}; choose another address with --listen", config.listen)
     })?;
     let store = open_store(&config, &data).await?;
@@ -166,6 +166,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
     let shared = node.as_ref().map(|_| store.clone());
     let directory = Directory::default();
     directory.read(&mut store.read().await?).await?;
+    let mailboxes = Mailboxes::read(&store, node.is_some()).await?;
 
     let mut tasks = JoinSet::new();
     let (ledger, ledger_writer) =
@@ -185,6 +186,7 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         node,
         directory,
         switchboard: Switchboard::default(),
+        mailboxes,
         ledger,
         openness: config.openness,
         published_keys: PublishedKeys::default(),

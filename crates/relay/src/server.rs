@@ -24,7 +24,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::mpsc;
 
 use crate::Relay;
@@ -42,6 +42,14 @@ const TOO_SLOW: &[u8] =
 const LAST_CALL: Duration = Duration::from_millis(100);
 
 type Accepted = (TcpStream, SocketAddr);
+
+/// With as long a queue as the system allows, since after a restart every listener comes at once.
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(u16::MAX.into())
+}
 
 /// Starts the threads. They end when the returned future is dropped.
 pub(crate) fn serve(

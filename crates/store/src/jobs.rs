@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use agentcall_core::id::CallKey;
 use agentcall_core::job::{Event, Job, State};
 use agentcall_core::name::Address;
@@ -45,6 +47,12 @@ impl<C: Connection> Db<C> {
     pub async fn unfinished_jobs_from(&mut self, caller: &Address) -> Result<Vec<StoredJob>> {
         let query = sqlx::query("SELECT * FROM jobs WHERE caller = $1 AND finished = 0");
         self.jobs(query.bind(caller.to_string())).await
+    }
+
+    /// Finished ones count too.
+    pub async fn callees_with_jobs(&mut self) -> Result<HashSet<Address>> {
+        let rows = sqlx::query("SELECT DISTINCT callee FROM jobs").fetch_all(&mut *self.0).await?;
+        rows.iter().map(|row| row.parsed("callee")).collect()
     }
 
     /// Newest first.

@@ -115,10 +115,11 @@ fn unmasked(sent: &[u8]) -> Vec<u8> {
     use tokio_tungstenite::tungstenite::WebSocket;
     use tokio_tungstenite::tungstenite::protocol::Role;
 
-    let head = sent
-        .windows(4)
-        .position(|end| end == b"\r\n\r\n")
-        .filter(|_| sent.starts_with(b"GET /v1/listen"));
+    // Other requests may have had the connection first.
+    let upgrade = b"GET /v1/listen";
+    let start = sent.windows(upgrade.len()).rposition(|request| request == upgrade);
+    let sent = start.map_or(&[][..], |start| &sent[start..]);
+    let head = sent.windows(4).position(|end| end == b"\r\n\r\n");
     let frames = head.map_or(Vec::new(), |head| sent[head + 4..].to_vec());
     let mut socket = WebSocket::from_partially_read(std::io::empty(), frames, Role::Server, None);
     std::iter::from_fn(|| socket.read().ok()).flat_map(|message| message.into_data()).collect()

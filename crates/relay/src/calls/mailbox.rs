@@ -56,6 +56,7 @@ impl Relay {
         backlog.has_room(callee, request.ciphertext.len())?;
 
         let now = change.now;
+        self.mailboxes.mark_used(callee);
         let job = change.tx.insert_job(request, now).await?;
         change.tx.insert_transactions(&[super::opening(request, now)]).await?;
         change.announce(News::Job { callee: callee.clone(), call, event: None });

@@ -3,6 +3,7 @@
 mod across;
 mod allowance;
 mod mailbox;
+mod mailboxes;
 mod session;
 mod switchboard;
 mod watch;
@@ -17,6 +18,7 @@ use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{CallEvent, Delivery, SealedRequest, ToListener, VERSION};
 use agentcall_host::socket::Sender;
 pub(crate) use allowance::Allowances;
+pub(crate) use mailboxes::Mailboxes;
 pub(crate) use switchboard::Switchboard;
 pub(crate) use watch::Watch;
 
@@ -46,7 +48,7 @@ impl Relay {
         let mut watch = Watch::new(self.switchboard.jack(&header.to), header.call(), &self.clock)?;
         let may_queue = header.may_queue && callee.card.offline;
         let mut older_work_waits = false;
-        if may_queue {
+        if may_queue && self.mailboxes.may_hold_jobs(&header.to) {
             let mut db = self.store.read().await?;
             if let Some(job) = db.job(&header.to, &header.call()).await? {
                 return Ok(watch.starting_with(mailbox::receipt(&job)));

@@ -106,6 +106,9 @@ impl Session {
     }
 
     async fn resume_jobs(&mut self) -> Result<()> {
+        if !self.relay.mailboxes.may_hold_jobs(&self.line.address) {
+            return Ok(());
+        }
         let mut db = self.relay.store.read().await?;
         for stored in db.unfinished_jobs_for(&self.line.address).await? {
             if let Some(order) = self.dispatch.resume(&stored.call, stored.job()) {
@@ -116,7 +119,7 @@ impl Session {
     }
 
     async fn offer_job(&mut self) -> Result<()> {
-        if !self.dispatch.wants_job() {
+        if !self.dispatch.wants_job() || !self.relay.mailboxes.may_hold_jobs(&self.line.address) {
             return Ok(());
         }
         let jobs = self.relay.store.read().await?.unfinished_jobs_for(&self.line.address).await?;

@@ -6,11 +6,11 @@ use agentcall_core::limits::REQUEST_FRAME_BYTES;
 use agentcall_core::name::{Address, Handle, Org};
 use agentcall_core::wire::api::JobView;
 use agentcall_core::wire::{self, CallEvent};
-use agentcall_host::socket::{Role, Socket};
+use agentcall_host::socket::{CARD_HEADER, Role, Socket};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::{BufMut, Bytes, BytesMut};
@@ -22,7 +22,7 @@ use super::body;
 use super::extract::{Json, Path, unreadable};
 use crate::Relay;
 use crate::calls::Watch;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::Caller;
 
 pub(super) fn routes() -> Router<Relay> {
@@ -38,6 +38,11 @@ async fn listen(
     caller: Caller,
     mut request: Request,
 ) -> Result<Response> {
+    let card = request.headers().get(CARD_HEADER);
+    if card.is_some_and(|version| *version != HeaderValue::from(caller.card.version)) {
+        let detail = "the relay has another version of your card; publish it, then connect";
+        return Err(Error::Conflict(detail.to_owned()));
+    }
     relay.limits.sockets.take(&caller.id).await?;
     let response = create_response_with_body(&request, Body::empty).map_err(|error| {
         unreadable(StatusCode::BAD_REQUEST, format!("this route is a WebSocket: {error}"))
