@@ -59,14 +59,13 @@ impl Idler {
     }
 
     pub async fn connect(&self) -> Result<Socket> {
-        listen(&self.0).await
+        // It has published no card, so the relay holds version 0.
+        let socket = self.0.listen_with_card(0, Clock::default()).await?;
+        ready(socket.context("the line has a card")?).await
     }
 }
 
-/// As a line that has published no card.
-async fn listen(api: &Api) -> Result<Socket> {
-    let mut socket =
-        api.listen_with_card(0, Clock::default()).await?.context("the line has a card")?;
+async fn ready(mut socket: Socket) -> Result<Socket> {
     ensure!(matches!(socket.next().await?, ToListener::Ready), "the relay did not say `ready`");
     Ok(socket)
 }
@@ -91,7 +90,8 @@ impl Pair {
         let home = Home::from_env()?;
         let (caller, callee) = (home.line(Some(caller), None)?, home.line(Some(callee), None)?);
         let pair = Self { caller, callee: callee.address.clone() };
-        tokio::spawn(echo(listen(&callee.api).await?, callee));
+        let socket = ready(callee.api.listen(Clock::default()).await?).await?;
+        tokio::spawn(echo(socket, callee));
         Ok(pair)
     }
 
