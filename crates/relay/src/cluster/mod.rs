@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use agentcall_core::id::{NodeId, RelayId};
 use agentcall_store::Store;
-use anyhow::Context;
+use anyhow::anyhow;
 use bus::{Bus, Nudge};
 pub use copy::copy;
 use crossing::Crossings;
@@ -74,10 +74,13 @@ impl Servers {
     }
 
     pub(crate) async fn store(&self) -> anyhow::Result<Store> {
-        Store::postgres(&self.database).await.context(
-            "could not open the database that --database names; check its address, user and \
-             sslmode, and that the database has been created",
-        )
+        // The driver's message already ends with its cause.
+        Store::postgres(&self.database).await.map_err(|error| {
+            anyhow!(
+                "could not open the database that --database names ({error}); check its address, \
+                 user and sslmode, and that the database has been created"
+            )
+        })
     }
 }
 
