@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use agentcall_client::Api;
+use agentcall_core::id::CallId;
 use agentcall_core::wire::{ToListener, ToRelay};
 use agentcall_host::{Clock, files};
 use serde_json::{Value, json};
@@ -309,4 +310,14 @@ fn a_line_that_was_off_for_months_can_be_queued_for() {
     let _listener = team.ken.listen();
     let fetched: Value = team.ann.json(&["jobs", "get", "@acme/ken", &id, "--wait", "300"]);
     assert_eq!(fetched["outcome"]["text"], "turn 1: hi");
+}
+
+#[test]
+fn a_file_that_a_power_cut_emptied_hides_no_other_job() {
+    let team = mailbox_team("cat");
+    let id = queue(&team.ann, &["hi"]);
+    let lost = CallId::new(team.world.now(), [0; 16]);
+    files::write(&team.ann.line_file("acme", &format!("outbox/{lost}")), b"").unwrap();
+    let listed = team.ann.json(&["jobs", "list", "@acme/ken"]);
+    assert_eq!((&listed["totalSize"], &listed["tasks"][0]["id"]), (&json!(1), &json!(id)));
 }

@@ -163,9 +163,10 @@ fn encryption_keys_renew_and_a_call_with_current_keys_is_one_request() {
     let tap = Tap::before(&team.relay);
     tap.carry(&team.ann);
     let requests = || {
-        let before = tap.connections();
+        let sent = || String::from_utf8_lossy(&tap.traffic()).matches(" HTTP/1.1\r\n").count();
+        let before = sent();
         team.call(&["hi"]).ok();
-        tap.connections() - before
+        sent() - before
     };
     assert_eq!((requests(), requests()), (2, 1));
 

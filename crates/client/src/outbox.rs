@@ -9,7 +9,7 @@ use agentcall_core::message::Outcome;
 use agentcall_core::name::Address;
 use agentcall_core::signing::Identity;
 use agentcall_core::wire::SealedPart;
-use agentcall_host::files;
+use agentcall_host::{files, note};
 use agentcall_seal::Binding;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -42,8 +42,10 @@ impl Line {
         files::sync(&self.outbox_file(id))
     }
 
+    /// A power cut can leave a brief call's file empty, which must not hide the other calls.
     pub(crate) fn kept(&self, callee: &Address, id: CallId) -> Result<Option<Sent>> {
-        Ok(files::read_json::<Sent>(&self.outbox_file(id))?.filter(|sent| sent.callee == *callee))
+        let sent: Option<Sent> = note::read(&self.outbox_file(id))?;
+        Ok(sent.filter(|sent| sent.callee == *callee))
     }
 
     pub(crate) fn kept_ids(&self) -> Result<Vec<CallId>> {

@@ -79,13 +79,13 @@ fn a_relay_acknowledges_nothing_and_gets_the_answer_again_later() {
     eventually("the job starts", || team.ken.history() == ["running"]);
     disk.fill();
 
-    team.ann.run(&["invite", "create"]).refused(1, "disk may be full");
+    team.ann.run(&["invite", "create"]).refused(1, "out of disk");
     team.release();
     listener.wait_for("is offline");
     assert_eq!(state(&team.ann, &id), "WORKING");
     drop(listener);
     eventually("the relay has no listener", || team.ken.json(&["inspect"])["online"] == false);
-    team.call(&["during"]).refused(1, "disk may be full");
+    team.call(&["during"]).refused(1, "out of disk");
     team.relay.process.wait_for("database or disk is full");
 
     disk.free();
