@@ -19,6 +19,8 @@ LISTENERS = 15_000
 SPARE_DESCRIPTORS = 3_000
 GATHER_SECONDS = 300
 LARGE_CALLS, LARGE_BYTES = 100, 1 << 20
+IDLE_SECONDS = 30
+"""Two heartbeats."""
 NATS = "nats-server"
 
 
@@ -128,10 +130,14 @@ def after_a_restart(team: Team, lines: Path) -> Iterator[Row]:
     eventually("the listener is back", lambda: timed_call(team) is not None)
     at_rest = statistics.median(team.call_ms() for _ in range(20))
     empty = settled_kib(relay)
+    line_kib = (empty - team.rig.relay("bare").memory_mib("RssAnon") * 1024) / LISTENERS
     calls: list[float | None] = []
     listen = ("listen", str(relay.port))
     with crowd.gathered(lines, lambda: calls.append(timed_call(team)), *listen) as seconds:
         kib = (settled_kib(relay) - empty) / LISTENERS
+        before = relay.cpu_seconds()
+        time.sleep(IDLE_SECONDS)
+        idle_percent = (relay.cpu_seconds() - before) / IDLE_SECONDS * 100
         send_large_calls(team)
         used_kib = (settled_kib(relay) - empty) / LISTENERS
 
@@ -139,6 +145,8 @@ def after_a_restart(team: Team, lines: Path) -> Iterator[Row]:
     yield Row(idle, "KiB", kib, "its bound", 10, 1)
     yield Row(idle, "KiB", kib, NATS, their_kib)
     yield Row(f"{idle}, {LARGE_CALLS} after a 1 MiB call", "KiB", used_kib, "its bound", 10, 1)
+    yield Row("Relay memory per line in the directory", "KiB", line_kib, "per socket", kib)
+    yield Row(f"Relay CPU for {LISTENERS:,} idle listeners", "%", idle_percent, "a core", 100)
     storm = f"{LISTENERS:,} listeners reconnect at once"
     yield Row(f"{storm}: all are back", "s", seconds, NATS, their_seconds)
     answered = [ms for ms in calls if ms is not None]
