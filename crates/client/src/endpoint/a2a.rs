@@ -13,7 +13,6 @@ use agentcall_core::proxy::events::Events;
 use agentcall_core::proxy::headers::{self, EVENTS, TRANSACTION};
 use agentcall_core::proxy::reading::{Reading, Thread};
 use agentcall_core::proxy::streamed::Streamed;
-use agentcall_core::proxy::verdict::Rpc;
 use agentcall_core::trust::review::{OWED, WAIVED};
 use agentcall_core::wire::message::Attachment;
 use agentcall_host::files;
@@ -124,17 +123,16 @@ async fn gather(
     show: fn(String),
 ) -> Result<(Value, Option<Box<RawValue>>)> {
     let (mut events, mut streamed) = (Events::default(), Streamed::default());
-    let (mut size, mut exact, mut has_stopped) = (0, Vec::new(), false);
+    let (mut size, mut exact) = (0, Vec::new());
     // However the stream ends, its last event tells whether the answer is whole.
-    while !has_stopped && let Ok(Ok(Some(chunk))) = timeout(LONGEST_TIMEOUT, response.chunk()).await
+    while !streamed.has_stopped()
+        && let Ok(Ok(Some(chunk))) = timeout(LONGEST_TIMEOUT, response.chunk()).await
     {
         size += chunk.len();
         ensure!(size <= JSON_BYTES, "it is over {} MiB", JSON_BYTES >> 20);
         for data in events.push(&chunk) {
             let Ok(event) = serde_json::from_slice(&data) else { continue };
-            let text = str::from_utf8(&data)?;
-            has_stopped |= Rpc::parse(text).is_some_and(|message| message.stops_task());
-            exact.push(text.replace('\n', " "));
+            exact.push(str::from_utf8(&data)?.replace('\n', " "));
             let words = streamed.take_in(event);
             if !words.is_empty() {
                 show(words);

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use super::reading::{Reading, items, lines};
+use super::reading::{items, lines};
+use super::verdict::AT_WORK;
 
 /// Where A2A 1.0 puts each kind of event. 0.3 puts it in the result itself.
 const KINDS: [&str; 4] = ["task", "message", "statusUpdate", "artifactUpdate"];
@@ -17,6 +18,7 @@ pub struct Streamed {
     /// Where each artifact is, by its id.
     places: HashMap<Value, usize>,
     error: Option<Value>,
+    has_stopped: bool,
 }
 
 impl Streamed {
@@ -41,8 +43,14 @@ impl Streamed {
         for (ours, theirs) in [("id", "taskId"), ("contextId", "contextId"), ("status", "status")] {
             self.work.extend(event.get(theirs).map(|value| (ours.to_owned(), value.clone())));
         }
+        self.has_stopped |= event["status"]["state"].is_string() && !self.is_at_work();
         let artifact = event.get("artifact");
         artifact.map(|artifact| self.add(artifact, event["append"] == true)).unwrap_or_default()
+    }
+
+    /// Whether an update has said that the task has ended, or waits for its caller.
+    pub fn has_stopped(&self) -> bool {
+        self.has_stopped
     }
 
     /// `None` if the events stopped while the agent was still at work.
@@ -51,12 +59,16 @@ impl Streamed {
             return self.error;
         }
         let has_said = self.work.contains_key("status") || self.work.contains_key("parts");
+        let is_whole = has_said && !self.is_at_work();
         if !self.artifacts.is_empty() {
             self.work.insert("artifacts".to_owned(), self.artifacts.into());
         }
-        let answer = json!({ "result": self.work });
-        let state = Reading::of_a2a(&answer).state;
-        (has_said && !matches!(state.as_deref(), Some("submitted" | "working"))).then_some(answer)
+        is_whole.then(|| json!({ "result": self.work }))
+    }
+
+    fn is_at_work(&self) -> bool {
+        let state = self.work.get("status").and_then(|status| status["state"].as_str());
+        state.is_some_and(|state| AT_WORK.contains(&state))
     }
 
     fn add(&mut self, artifact: &Value, appends: bool) -> String {
@@ -92,6 +104,8 @@ fn append(parts: &mut Vec<Value>, more: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::proxy::reading::Reading;
+    use crate::proxy::verdict::Rpc;
 
     fn fold(results: &[Value]) -> (String, Option<Reading>) {
         let mut streamed = Streamed::default();
@@ -122,5 +136,18 @@ mod tests {
 
         let message = json!({"message": {"taskId": "t", "parts": [{"text": "hi"}]}});
         assert_eq!(fold(&[message]).1.unwrap().text, "hi");
+    }
+
+    #[test]
+    fn the_caller_and_the_relay_agree_on_when_a_task_has_stopped() {
+        let stopped = ["completed", "input-required", "TASK_STATE_FAILED"].map(|it| (it, true));
+        for (state, stops) in AT_WORK.map(|it| (it, false)).into_iter().chain(stopped) {
+            let event = json!({"result": {"taskId": "t", "status": {"state": state}}});
+            let by_relay = Rpc::parse(&event.to_string()).unwrap().stops_task();
+            let mut streamed = Streamed::default();
+            streamed.take_in(event);
+            let said = [by_relay, streamed.has_stopped(), streamed.finish().is_some()];
+            assert_eq!(said, [stops; 3], "{state}");
+        }
     }
 }

@@ -15,7 +15,8 @@ use crate::endpoint::Endpoint;
 use crate::json;
 use crate::ledger::{Outcome, Payment};
 
-const AT_WORK: [&str; 6] = [
+/// The states of an A2A task that has neither ended nor waits for its caller.
+pub(super) const AT_WORK: [&str; 6] = [
     "submitted",
     "working",
     "unknown",

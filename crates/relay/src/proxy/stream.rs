@@ -70,7 +70,7 @@ impl Passing {
             && let Some(event) = self.asking.take()
             && let Some(message) = self.exchange.read(&event)
         {
-            self.note_payment(&message).await;
+            self.note_payment(&message, message.quote(&self.endpoint)).await;
         }
         let outcome = match (&next, self.outcome) {
             (Ok(Some(chunk)), _) => {
@@ -101,17 +101,17 @@ impl Passing {
                 self.outcome = Some(Outcome::Failed);
             }
             self.asking = None;
-            let awaited = self.exchange.awaited_id();
+            let (awaited, quote) = (self.exchange.awaited_id(), message.quote(&self.endpoint));
             // A client hangs up once it has its answer, so the row ends before that goes out.
             if awaited.map_or_else(|| message.stops_task(), |id| message.answers(id)) {
-                self.note_payment(&message).await;
+                self.note_payment(&message, quote).await;
                 self.events = Events::default();
                 self.claim.shrink_to(0);
                 return self.end(self.outcome.unwrap_or(Outcome::Completed)).await;
-            } else if awaited.is_none() && message.quote(&self.endpoint).is_some() {
+            } else if awaited.is_none() && quote.is_some() {
                 self.asking = Some(data);
             } else if awaited.is_none() {
-                self.note_payment(&message).await;
+                self.note_payment(&message, None).await;
             }
         }
         if !self.may_hold(self.events.held()) {
@@ -126,8 +126,7 @@ impl Passing {
             || (matters && size <= MESSAGE_BYTES && self.claim.grow_to(COPIES * size))
     }
 
-    async fn note_payment(&mut self, message: &Rpc<'_>) {
-        let quote = message.quote(&self.endpoint);
+    async fn note_payment(&mut self, message: &Rpc<'_>, quote: Option<Payment>) {
         if let Some(headers) = &self.paid
             && (quote.is_some() || message.receipt().is_some())
         {
