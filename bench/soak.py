@@ -37,7 +37,7 @@ def held(team: Team, listener: "subprocess.Popen[bytes]") -> dict[tuple[str, str
     proc = Path(f"/proc/{listener.pid}")
     status = dict(line.split(":", 1) for line in (proc / "status").read_text().splitlines())
     return {
-        ("memory of its own", "MiB"): int(status["RssAnon"].split()[0]) / 1024,
+        ("memory of its own", "KiB"): int(status["RssAnon"].split()[0]),
         ("descriptors", ""): len(list((proc / "fd").iterdir())),
         ("processes", ""): len(list(family(listener.pid))),
         ("files", ""): len(list(team.ken.home.rglob("*"))),

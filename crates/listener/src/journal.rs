@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use agentcall_client::Line;
-use agentcall_core::answering::context::Context;
+use agentcall_core::answering::context::{Context, IDLE};
 use agentcall_core::answering::rate::{BUDGET_WINDOW, CALL_WINDOW};
 use agentcall_core::id::{CallKey, ContextId};
 use agentcall_core::limits::{JOB_AFTERLIFE, JOB_LIFETIME};
@@ -15,7 +15,6 @@ use agentcall_core::time::Timestamp;
 use agentcall_core::wire::{self, Report};
 use agentcall_host::files;
 use anyhow::{Context as _, Result};
-use futures_util::TryStreamExt;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlSafeStr, SqliteConnection};
@@ -61,7 +60,7 @@ impl Journal {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             // In KiB. The default would grow to 2 MiB as calls come, and only the newest are read.
-            .pragma("cache_size", "-128")
+            .pragma("cache_size", "-64")
             .pragma("secure_delete", "ON");
         let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
             Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
@@ -143,17 +142,13 @@ impl Journal {
         Ok(record.map(|record| serde_json::from_str(&record)).transpose()?)
     }
 
-    /// The conversations that have ended, and those that are open, in order. Their records are
-    /// never all in memory.
-    pub(crate) async fn contexts(&mut self, now: Timestamp) -> Result<[Vec<ContextId>; 2]> {
-        let mut records = sqlx::query_scalar("SELECT record FROM contexts").fetch(&mut self.0);
-        let (mut ended, mut open) = (Vec::new(), Vec::new());
-        while let Some::<String>(record) = records.try_next().await? {
-            let context: Context = serde_json::from_str(&record)?;
-            if context.has_ended(now) { &mut ended } else { &mut open }.push(context.id);
-        }
-        open.sort_unstable();
-        Ok([ended, open])
+    /// The open conversations, in order. They come as one row, since each row crosses threads.
+    pub(crate) async fn contexts(&mut self) -> Result<Vec<ContextId>> {
+        let query = sqlx::query_scalar("SELECT json_group_array(id) FROM contexts");
+        let ids: String = query.fetch_one(&mut self.0).await?;
+        let mut ids: Vec<ContextId> = serde_json::from_str(&ids)?;
+        ids.sort_unstable();
+        Ok(ids)
     }
 
     pub(crate) async fn end_context(&mut self, id: ContextId) -> Result<()> {
@@ -192,6 +187,10 @@ impl Journal {
             .await?;
         sqlx::query("DELETE FROM calls WHERE received_at < $1")
             .bind((now - HISTORY).0)
+            .execute(&mut self.0)
+            .await?;
+        sqlx::query("DELETE FROM contexts WHERE record ->> 'last_turn_at' <= $1")
+            .bind((now - IDLE).0)
             .execute(&mut self.0)
             .await?;
         Ok(())

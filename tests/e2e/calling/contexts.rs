@@ -43,14 +43,42 @@ fn it_ends_30_minutes_after_its_last_turn_and_its_files_go() {
 }
 
 #[test]
-fn it_ends_after_10_turns() {
+fn it_ends_after_10_turns_and_its_files_go_at_once() {
     let team = Team::new(r#"echo "$AGENTCALL_TURN""#);
     let _listener = team.ken.listen();
-    open(&team, &[]);
+    let folder = team.ken.line_file("acme", "conversations").join(open(&team, &[]));
     for turn in 2..=10 {
+        assert!(folder.exists());
         assert_eq!(team.call(&["--continue", "more"]).ok(), turn.to_string());
     }
+    assert!(!folder.exists());
     has_ended(&team);
+}
+
+#[test]
+fn only_the_folders_of_those_that_have_ended_go() {
+    let team = Team::new(ECHO);
+    let _listener = team.ken.listen();
+    let conversations = team.ken.line_file("acme", "conversations");
+    let folders = || [(); 3].map(|()| conversations.join(open(&team, &[])));
+    let older = folders();
+    team.world.advance(Duration::from_mins(20));
+    let newer = folders();
+    team.world.advance(Duration::from_mins(20));
+
+    eventually("the older are deleted", || !older.iter().any(|folder| folder.exists()));
+    for folder in newer {
+        let context = text(folder.file_name().unwrap().as_ref());
+        assert_eq!(team.call(&["--context", context, "more"]).ok(), "turn 2 for @acme/ann: more");
+        assert!(folder.exists());
+    }
+}
+
+#[test]
+fn folders_that_cannot_be_listed_are_reported() {
+    let team = Team::new(ECHO);
+    write(&team.ken.line_file("acme", "conversations"), "not a folder");
+    team.ken.listen().wait_for("could not list the conversations' folders");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Ending a call: sealing its outcome, journalling it, sending it, and clearing up.
 
 use std::fs;
+use std::io::ErrorKind;
 
 use agentcall_agents::{Answer, Error, Standby, Traces, Unanswered};
 use agentcall_core::answering::context::Context;
@@ -13,7 +14,7 @@ use agentcall_core::wire::Report;
 use agentcall_core::wire::message::{Outcome, Reply};
 use agentcall_host::{files, random};
 use agentcall_seal::Responder;
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 use super::Desk;
 use super::standbys::Terms;
@@ -107,7 +108,9 @@ impl Desk {
         let was_answered = result.is_ok();
         let (conclusion, stays_open) = match result {
             Ok(answer) => {
-                (self.answered(responder, answer, listing.threadable, context), listing.threadable)
+                let answered = self.answered(responder, answer, listing.threadable, context);
+                let stays_open = answered.context.is_some();
+                (answered, stays_open)
             }
             Err(Unanswered { error, traces: Traces { cost_usd, session, denied_tools } }) => {
                 let stays_open =
@@ -122,10 +125,7 @@ impl Desk {
         if !stays_open && let Err(error) = self.end_conversation(id).await {
             tracing::warn!("{}", terminal::cell(&format!("{error:#}")));
         }
-        let next = conclusion
-            .context
-            .clone()
-            .filter(|context| was_answered && !context.has_ended(conclusion.at));
+        let next = conclusion.context.clone().filter(|_| was_answered);
         self.conclude(arrival, conclusion).await;
         if let Some(context) = next {
             self.standbys.keep(context, terms, standby);
@@ -145,6 +145,7 @@ impl Desk {
         let reply =
             Reply { text: text.clone(), context_id, task: context.task.clone(), usage, truncated };
         let outcome = responder.finish(&self.line.identity, &Outcome::Reply(reply));
+        let context = Context { session, turns: context.turns + 1, last_turn_at: at, ..context };
         Conclusion {
             at,
             status: "answered".to_owned(),
@@ -152,12 +153,7 @@ impl Desk {
             cause: None,
             cost_usd: usage.and_then(|usage| usage.cost_usd),
             denied_tools,
-            context: threadable.then(|| Context {
-                session,
-                turns: context.turns + 1,
-                last_turn_at: at,
-                ..context
-            }),
+            context: (threadable && !context.has_ended(at)).then_some(context),
             report: Report::Ended { ending: Ending::Completed, outcome },
         }
     }
@@ -193,8 +189,7 @@ impl Desk {
 
     async fn end_conversation(&mut self, id: ContextId) -> Result<()> {
         self.journal.end_context(id).await?;
-        let dir = conversations_dir(&self.line).join(id.to_string());
-        tokio::task::spawn_blocking(move || files::remove(&dir)).await?
+        self.remove_folders(vec![id]).await
     }
 
     /// Saves what is unsaved, and deletes what has had its time.
@@ -207,19 +202,26 @@ impl Desk {
         self.recent.retain(|_, calls| !calls.is_spent(now));
         self.journal.prune(now).await?;
 
-        let [mut ended, open] = self.journal.contexts(now).await?;
-        // Folders too: a first turn that was cut short leaves one with no context.
-        let folders = fs::read_dir(conversations_dir(&self.line)).into_iter().flatten().flatten();
-        let folders = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
-        ended.extend(folders.filter(|id: &ContextId| open.binary_search(id).is_err()));
-        ended.sort_unstable();
-        ended.dedup();
+        let folders = match fs::read_dir(conversations_dir(&self.line)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            folders => folders.context("could not list the conversations' folders")?,
+        };
         let running = self.running.values().map(|running| running.conversation);
         let in_use = Vec::from_iter(running.chain(self.standbys.conversations()));
-        let mut result = Ok(());
-        for id in ended.into_iter().filter(|id| !in_use.contains(id)) {
-            result = result.and(self.end_conversation(id).await);
+        let open = self.journal.contexts().await?;
+        let ids = folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok());
+        // A first turn that was cut short leaves such a folder too.
+        let has_ended = |id: &ContextId| open.binary_search(id).is_err() && !in_use.contains(id);
+        self.remove_folders(ids.filter(has_ended).collect()).await
+    }
+
+    /// One that can't be removed keeps no other.
+    async fn remove_folders(&self, ids: Vec<ContextId>) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
         }
-        result
+        let dir = conversations_dir(&self.line);
+        let removals = ids.into_iter().map(move |id| files::remove(&dir.join(id.to_string())));
+        tokio::task::spawn_blocking(|| removals.fold(Ok(()), Result::and)).await?
     }
 }
