@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use smol_str::{SmolStr, ToSmolStr};
+
 use crate::answering::card::Card;
 use crate::credential::KeyHash;
 use crate::endpoint::Endpoint;
@@ -88,7 +90,7 @@ impl Agent {
 
 /// A line's id is its address.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Deserialize, Serialize)]
-pub struct AgentId(Arc<str>);
+pub struct AgentId(SmolStr);
 
 impl AgentId {
     pub const LONGEST: usize = 128;
@@ -114,7 +116,7 @@ impl AgentId {
 
 impl From<&Address> for AgentId {
     fn from(address: &Address) -> Self {
-        Self(address.to_string().into())
+        Self(address.to_smolstr())
     }
 }
 

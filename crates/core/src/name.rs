@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::Serialize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
+use smol_str::{SmolStr, StrExt};
 
 /// One person's line, such as `@acme/ken`.
 #[derive(
@@ -44,8 +46,8 @@ impl fmt::Display for Address {
 macro_rules! slug {
     ($(#[$doc:meta])* $name:ident, $what:literal, $min:literal..=$max:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, DeserializeFromStr, SerializeDisplay)]
-        pub struct $name(String);
+        #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, DeserializeFromStr, Serialize)]
+        pub struct $name(SmolStr);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -85,18 +87,18 @@ slug!(
 impl TaskId {
     /// The task that every line has.
     pub fn ask() -> Self {
-        Self("ask".to_owned())
+        Self("ask".into())
     }
 }
 
-fn slug(text: &str, what: &'static str, min: usize, max: usize) -> Result<String, InvalidName> {
+fn slug(text: &str, what: &'static str, min: usize, max: usize) -> Result<SmolStr, InvalidName> {
     let valid = (min..=max).contains(&text.len())
         && !text.starts_with('-')
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     if !valid {
         return Err(InvalidName::Slug { text: excerpt(text), what, min, max });
     }
-    Ok(text.to_ascii_lowercase())
+    Ok(text.to_ascii_lowercase_smolstr())
 }
 
 fn slugify(text: &str, max: usize) -> String {

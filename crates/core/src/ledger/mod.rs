@@ -6,6 +6,7 @@ pub mod traffic;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use strum::{EnumString, IntoStaticStr};
 
 use crate::agent::AgentId;
@@ -16,6 +17,7 @@ use crate::ledger::traffic::Parties;
 use crate::name::Org;
 use crate::time::Timestamp;
 
+/// Thousands wait for the database at once, so the usual one holds no memory but its own.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Row {
     pub id: TransactionId,
@@ -27,12 +29,12 @@ pub struct Row {
     pub callee_org: Option<Org>,
     pub protocol: Protocol,
     /// The JSON-RPC method, or for a raw call the HTTP one.
-    pub method: Option<String>,
+    pub method: Option<SmolStr>,
     pub request_bytes: usize,
     pub review: Review,
     /// What the caller gave, once the review is [`Review::Given`].
     pub score: Option<u8>,
-    pub payment: Option<Payment>,
+    pub payment: Option<Box<Payment>>,
     /// Absent while the call is under way, and for good if the relay stopped meanwhile.
     pub end: Option<End>,
 }
@@ -126,13 +128,13 @@ impl From<Row> for Transaction {
             caller_agent_id: row.caller.map(|caller| caller.to_string()),
             receiver_agent_id: row.callee.to_string(),
             protocol: row.protocol,
-            method: row.method,
+            method: row.method.map(String::from),
             status_code: row.end.and_then(|end| end.status_code),
             outcome: row.end.map(|end| end.outcome),
             request_bytes: row.request_bytes,
             response_bytes: row.end.map(|end| end.response_bytes),
             duration_ms: row.end.map(|end| end.duration_ms),
-            payment: row.payment,
+            payment: row.payment.map(|payment| *payment),
             review: Reviewed { state: row.review, score: row.score },
         }
     }

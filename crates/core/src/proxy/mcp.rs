@@ -111,7 +111,7 @@ pub(super) fn outgoing(json: &RawValue) -> Result<Outgoing, Unfit> {
         exchange,
         label: label(method.as_deref().unwrap_or("response")),
         is_listing: method.as_deref().is_some_and(|method| LISTINGS.contains(&method)),
-        payment: payment.map(|signed| payment::offered(signed.get().as_bytes())),
+        payment: payment.map(|signed| Box::new(payment::offered(signed.get().as_bytes()))),
         ..outgoing
     })
 }

@@ -102,7 +102,7 @@ impl Native {
             at: Some(url),
             query: request.uri().query().map(str::to_owned),
             exchange: Exchange::A2aHttp(operation.method()),
-            label: operation.name().to_owned(),
+            label: operation.name().into(),
             ..as_it_is(request)
         };
         Self::for_a2a(target, Some(operation), outgoing)
@@ -119,7 +119,8 @@ impl Native {
             {
                 schema::check(target, message)?;
             }
-            outgoing.payment = metadata(&outgoing.body).and_then(payment::in_a2a_metadata);
+            outgoing.payment =
+                metadata(&outgoing.body).and_then(payment::in_a2a_metadata).map(Box::new);
         }
         Ok(Self { outgoing, asks_for_card: operation == Some(Operation::ExtendedCard) })
     }

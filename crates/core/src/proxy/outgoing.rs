@@ -7,6 +7,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 use url::Url;
 
 use super::headers::{A2A_VERSION, EVENTS, JSON};
@@ -34,11 +35,11 @@ pub struct Outgoing {
     /// Whether it asks for events as they come.
     pub streams: bool,
     /// The ledger's name for what is asked.
-    pub label: String,
+    pub label: SmolStr,
     /// Whether it only asks what an MCP server offers.
     pub is_listing: bool,
     /// A payment that travels inside the message.
-    pub payment: Option<Payment>,
+    pub payment: Option<Box<Payment>>,
 }
 
 /// What kind of answer a request should get.
@@ -159,8 +160,8 @@ impl Outgoing {
         if interface.version == A2aVersion::V1_0 {
             outgoing.headers.insert(A2A_VERSION, HeaderValue::from_static("1.0"));
         }
-        outgoing.payment = metadata.and_then(payment::in_a2a_metadata);
-        asked.name(A2aVersion::V0_3).clone_into(&mut outgoing.label);
+        outgoing.payment = metadata.and_then(payment::in_a2a_metadata).map(Box::new);
+        outgoing.label = asked.name(A2aVersion::V0_3).into();
         Ok(Self { exchange: Exchange::A2a(Some(asked)), streams: asked.streams(), ..outgoing })
     }
 
@@ -175,7 +176,7 @@ impl Outgoing {
     }
 
     pub(super) fn new(method: Method, query: Option<String>, body: Bytes) -> Self {
-        let (label, headers) = (method.as_str().to_owned(), HeaderMap::with_capacity(12));
+        let (label, headers) = (method.as_str().into(), HeaderMap::with_capacity(12));
         Self {
             method,
             at: None,
@@ -233,7 +234,7 @@ impl Outgoing {
 }
 
 /// A method's name, as far as it is fit for the ledger.
-pub(super) fn label(method: &str) -> String {
+pub(super) fn label(method: &str) -> SmolStr {
     method.chars().filter(char::is_ascii_graphic).take(LONGEST_LABEL).collect()
 }
 

@@ -17,9 +17,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const DEEPEST: usize = 16;
+/// Room for all of a frame but its ciphertext.
+const USUAL_BYTES: usize = 512;
 
 pub fn encode(value: &impl Serialize) -> Bytes {
-    rmp_serde::to_vec_named(value).expect("wire types always encode").into()
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    rmp_serde::encode::write_named(&mut bytes, value).expect("wire types always encode");
+    bytes.into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {

@@ -44,7 +44,6 @@ pub(super) struct Batch {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "it is only passed on, and most are rows")]
 pub(crate) enum Note {
     Row(Row),
     Closing(Closing),
@@ -78,9 +77,9 @@ impl Journal {
         Ok(Self { files, gathering: Mutex::new(Gathering { batch, ..Gathering::default() }) })
     }
 
-    /// Returns whether the entry began a batch, and its line. It joins the batch whatever becomes of
-    /// the line, since the call that it tells of has happened.
-    pub(super) fn note(&self, entry: Note) -> (bool, Line) {
+    /// Returns how many entries the batch has with this one, and its line. It joins the batch
+    /// whatever becomes of the line, since the call that it tells of has happened.
+    pub(super) fn note(&self, entry: Note) -> (usize, Line) {
         let Gathering { batch, unwritten, noted, broken, .. } = &mut *self.gathering.lock();
         if *broken {
             unwritten.push(b'\n');
@@ -90,7 +89,7 @@ impl Journal {
         unwritten.push(b'\n');
         noted.0 += 1;
         batch.push(entry);
-        (batch.len() == 1, *noted)
+        (batch.len(), *noted)
     }
 
     /// Returns whether `line` is known to be in the file. All that wait are written with it.
@@ -116,17 +115,12 @@ impl Journal {
 
     /// Ends the gathering batch. The one before it must have been released.
     pub(super) fn turn(&self) -> Batch {
-        let mut batch = {
-            let mut gathering = self.gathering.lock();
-            self.flush(&mut gathering);
-            let Gathering { batch, broken, .. } = &mut *gathering;
-            *broken = false;
-            let rows = Vec::with_capacity(batch.rows.len());
-            std::mem::replace(batch, Batch { number: batch.number + 1, rows, closings: Vec::new() })
-        };
-        // In order, each insert lands on the page that the last one touched.
-        batch.rows.sort_by_key(|row| row.id);
-        batch
+        let mut gathering = self.gathering.lock();
+        self.flush(&mut gathering);
+        let Gathering { batch, broken, .. } = &mut *gathering;
+        *broken = false;
+        let rows = Vec::with_capacity(batch.rows.len().next_power_of_two());
+        std::mem::replace(batch, Batch { number: batch.number + 1, rows, closings: Vec::new() })
     }
 
     /// Frees the file of a batch that the database has.

@@ -34,6 +34,9 @@ use crate::metrics::Calls;
 
 /// How long a batch gathers. With the time to commit it, well under the second that is promised.
 const GATHER: Duration = Duration::from_millis(200);
+/// A batch of this many entries gathers no longer, so that neither memory nor the time that a
+/// commit takes from calls grows with the rate.
+const FULL: usize = 768;
 /// A batch that has taken this long to commit is late.
 const LATE: Duration = Duration::from_millis(500);
 /// How long a node waits for its database. A commit that takes longer may have lost its connection.
@@ -55,7 +58,7 @@ struct Shared {
     progress: watch::Sender<Progress>,
     /// A batch has its first entry.
     begun: Notify,
-    /// Somebody is waiting for the batch that is gathering.
+    /// The batch that is gathering is full, or somebody is waiting for it.
     wanted: Notify,
     calls: Calls,
     /// How many entries are on their way into the database.
@@ -128,9 +131,11 @@ impl Ledger {
 
     /// The first half of recording. No id may go out before the second, [`Self::write`].
     pub(crate) fn note(&self, note: Note) -> Line {
-        let (is_first, line) = self.0.journal.note(note);
-        if is_first {
-            self.0.begun.notify_one();
+        let (entries, line) = self.0.journal.note(note);
+        match entries {
+            1 => self.0.begun.notify_one(),
+            FULL => self.0.wanted.notify_one(),
+            _ => {}
         }
         line
     }
@@ -283,4 +288,36 @@ async fn commit(
     let closed = tx.close_transactions(&batch.closings).await?;
     tx.commit().await?;
     Ok(closed)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use agentcall_core::delivery::job::Reason;
+    use agentcall_core::id::TransactionId;
+    use agentcall_core::time::Timestamp;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_full_batch_gathers_no_longer() {
+        let folder = tempfile::tempdir().unwrap();
+        let [database, journals @ ..] = ["relay.db", "a", "b"].map(|name| folder.path().join(name));
+        std::fs::write(&database, "").unwrap();
+        let store = Store::sqlite(&database).await.unwrap();
+        let (ledger, writer) =
+            Ledger::recover(&journals, &store, false, &Clock::default()).await.unwrap();
+        tokio::time::pause();
+        // Paused time moves by itself, unless a blocking task is under way.
+        let (_release, held) = mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv_timeout(OUTAGE));
+        tokio::spawn(writer);
+
+        let start = Instant::now();
+        let closing = Closing::sealed(TransactionId([0; 16]), Timestamp(0), Reason::Completed, 0);
+        (0..FULL).for_each(|_| ledger.close(closing.clone()).unwrap());
+        ledger.0.progress.subscribe().wait_for(|now| now.committed == 1).await.unwrap();
+        assert_eq!(start.elapsed(), Duration::ZERO);
+    }
 }

@@ -34,7 +34,7 @@ impl Entry {
         self.row.is_none()
     }
 
-    pub(super) fn payment(&mut self) -> &mut Option<Payment> {
+    pub(super) fn payment(&mut self) -> &mut Option<Box<Payment>> {
         &mut self.row.as_mut().expect("it has not ended").payment
     }
 
@@ -45,14 +45,14 @@ impl Entry {
             change(payment);
             *payment != before
         };
-        if self.payment().as_mut().is_some_and(is_changed) {
+        if self.payment().as_deref_mut().is_some_and(is_changed) {
             Box::pin(self.save(None)).await;
         }
     }
 
     /// For an open row whose target has asked for payment, and so has done no work to review.
     pub(super) async fn quoted(&mut self, quote: Payment) {
-        self.payment().get_or_insert(quote);
+        self.payment().get_or_insert(Box::new(quote));
         self.row.as_mut().expect("it has not ended").review = Review::Barred;
         // The row may still be in the journal. The ledger logs its own failure.
         if self.relay.ledger.settle().await.is_ok() {
@@ -65,7 +65,7 @@ impl Entry {
         let row = self.row.as_ref().expect("it has not ended");
         let save = async {
             let mut tx = self.relay.store.begin_alongside().await?;
-            tx.save_payments(&Vec::from_iter(row.payment.iter().map(|it| (row, it)))).await?;
+            tx.save_payments(&Vec::from_iter(row.payment.as_deref().map(|it| (row, it)))).await?;
             if let Some(review) = review {
                 tx.set_review(row.id, review, None).await?;
             }

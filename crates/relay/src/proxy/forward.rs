@@ -78,10 +78,9 @@ impl Relay {
             Box::pin(self.require_session(caller.as_deref(), &target.agent, session)).await?;
             sent.insert(MCP_SESSION, session.clone());
         }
-        let offered = payment::pass_on(own, sent).or(outgoing.payment.take());
-        outgoing.payment = offered.map(|offered| Payment {
-            call_ref: *call_ref,
-            ..offered.checked_against(&target.endpoint)
+        let offered = payment::pass_on(own, sent).or(outgoing.payment.take().map(|it| *it));
+        outgoing.payment = offered.map(|offered| {
+            Box::new(Payment { call_ref: *call_ref, ..offered.checked_against(&target.endpoint) })
         });
         Ok(())
     }
@@ -192,7 +191,7 @@ impl Relay {
         let quote = quote.filter(|_| entry.payment().is_none());
         if let Some(quote) = &quote {
             *entry.payment() =
-                Some(Payment { call_ref: passage.call_ref, ..Payment::clone(quote) });
+                Some(Box::new(Payment { call_ref: passage.call_ref, ..Payment::clone(quote) }));
         }
         let (review, terms) = self.review_of(&passage, outcome);
         entry.response_bytes = body.len();

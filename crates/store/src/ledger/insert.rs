@@ -42,7 +42,9 @@ impl Tx {
             groups.entry(texts(&run[0])).or_default().extend(run);
         }
         let mut rest = Vec::new();
-        for (texts, rows) in &groups {
+        for (texts, rows) in &mut groups {
+            // In order, each insert lands on the page that the last one touched.
+            rows.sort_by_key(|row| row.id);
             let (alike, odd) = rows.split_at(rows.len() - rows.len() % FEWEST_ALIKE);
             let shared = |query| bind_texts(query, *texts);
             self.bulk_sharing(&ALIKE, alike, shared, |query, row| bind_own(query, row)).await?;

@@ -38,7 +38,7 @@ impl Tx {
     /// An open row may be inserted twice. One that has ended may not: it would be counted twice.
     pub async fn insert_transactions(&mut self, rows: &[Row]) -> Result<()> {
         self.insert_rows(rows).await?;
-        let payments = rows.iter().filter_map(|row| Some((row, row.payment.as_ref()?)));
+        let payments = rows.iter().filter_map(|row| Some((row, row.payment.as_deref()?)));
         self.save_payments(&Vec::from_iter(payments)).await?;
         let mut tally = Tally::default();
         for (row, end) in rows.iter().filter_map(|row| Some((row, row.end?))) {
