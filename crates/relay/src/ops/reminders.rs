@@ -97,18 +97,16 @@ impl Relay {
     /// Settles some of the caller's oldest debts, and returns the oldest that is left.
     async fn collect(&self, caller: &AgentId) -> Result<Option<Debt>> {
         let mut change = self.change().await?;
-        let mut missed = Vec::new();
-        for row in change.tx.owed_by(caller, DEBTS_PER_COMMIT).await? {
-            let debt = Debt::from(row);
-            if self.is_waived(caller, &debt) {
-                change.tx.set_review(debt.transaction, Review::Optional, None).await?;
-            } else if debt.due_at <= change.now {
-                change.tx.set_review(debt.transaction, Review::Missed, None).await?;
-                missed.push(debt.due_at);
-            }
+        let owed = change.tx.owed_by(caller, DEBTS_PER_COMMIT).await?.into_iter().map(Debt::from);
+        let (waived, mut missed): (Vec<_>, Vec<_>) =
+            owed.partition(|it| self.is_waived(caller, it));
+        missed.retain(|debt| debt.due_at <= change.now);
+        for (debts, review) in [(&waived, Review::Optional), (&missed, Review::Missed)] {
+            let ids = Vec::from_iter(debts.iter().map(|debt| debt.transaction));
+            change.tx.end_debts(&ids, review).await?;
         }
         if let Some(mut agent) = change.tx.agent(caller).await?.filter(|_| !missed.is_empty()) {
-            missed.into_iter().for_each(|due_at| agent.standing.penalise(due_at));
+            missed.iter().for_each(|debt| agent.standing.penalise(debt.due_at));
             agent.standing.lapse(change.now);
             change.save(agent).await?;
         }

@@ -33,6 +33,11 @@ const SAVE_PAYMENTS: Bulk = Bulk {
     columns: 5,
     after: "ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, record = excluded.record",
 };
+const END_DEBTS: Bulk = Bulk {
+    before: "UPDATE ledger SET review = ? WHERE score IS NULL AND id IN (",
+    columns: 1,
+    after: ")",
+};
 
 impl Tx {
     /// An open row may be inserted twice. One that has ended may not: it would be counted twice.
@@ -96,6 +101,13 @@ impl Tx {
             .bind(score.map(i64::from))
             .execute(&mut *self.0)
             .await?;
+        Ok(())
+    }
+
+    /// Ends the debts of these calls, as `review`.
+    pub async fn end_debts(&mut self, ids: &[TransactionId], review: Review) -> Result<()> {
+        let shared = |query: Statement| query.bind(<&str>::from(review));
+        self.bulk_sharing(&END_DEBTS, ids, shared, |query, id| query.bind(id.0.to_vec())).await?;
         Ok(())
     }
 
