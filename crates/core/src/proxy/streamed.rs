@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::reading::{items, lines};
-use super::verdict::AT_WORK;
+use super::verdict::is_at_work;
 
 /// Where A2A 1.0 puts each kind of event. 0.3 puts it in the result itself.
 const KINDS: [&str; 4] = ["task", "message", "statusUpdate", "artifactUpdate"];
@@ -68,7 +68,7 @@ impl Streamed {
 
     fn is_at_work(&self) -> bool {
         let state = self.work.get("status").and_then(|status| status["state"].as_str());
-        state.is_some_and(|state| AT_WORK.contains(&state))
+        state.is_some_and(is_at_work)
     }
 
     fn add(&mut self, artifact: &Value, appends: bool) -> String {
@@ -141,7 +141,9 @@ mod tests {
     #[test]
     fn the_caller_and_the_relay_agree_on_when_a_task_has_stopped() {
         let stopped = ["completed", "input-required", "TASK_STATE_FAILED"].map(|it| (it, true));
-        for (state, stops) in AT_WORK.map(|it| (it, false)).into_iter().chain(stopped) {
+        let going =
+            ["submitted", "WORKING", "unknown", "TASK_STATE_UNSPECIFIED"].map(|it| (it, false));
+        for (state, stops) in going.into_iter().chain(stopped) {
             let event = json!({"result": {"taskId": "t", "status": {"state": state}}});
             let by_relay = Rpc::parse(&event.to_string()).unwrap().stops_task();
             let mut streamed = Streamed::default();

@@ -15,8 +15,7 @@ use crate::endpoint::Endpoint;
 use crate::json;
 use crate::ledger::{Outcome, Payment};
 
-/// The states of an A2A task that has neither ended nor waits for its caller.
-pub(super) const AT_WORK: [&str; 6] = [
+const AT_WORK: [&str; 6] = [
     "submitted",
     "working",
     "unknown",
@@ -89,7 +88,7 @@ impl<'a> Rpc<'a> {
     pub fn stops_task(&self) -> bool {
         let work = self.result.as_ref().map(|work| work.task.as_deref().unwrap_or(work));
         let state = work.filter(|work| work.task_id.is_some()).and_then(Work::state);
-        state.is_some_and(|state| !AT_WORK.contains(&state))
+        state.is_some_and(|state| !is_at_work(state))
     }
 
     /// What it asks to be paid, inside the message.
@@ -122,6 +121,11 @@ impl<'a> Rpc<'a> {
         let of_tool = work.meta.as_ref().and_then(|meta| meta.receipt).map(read);
         of_tool.or_else(|| self.terms()?.get("x402/payment-response").cloned()).or_else(of_task)
     }
+}
+
+/// Whether an A2A task in this state has neither ended nor waits for its caller.
+pub(super) fn is_at_work(state: &str) -> bool {
+    AT_WORK.iter().any(|it| it.eq_ignore_ascii_case(state))
 }
 
 fn read(json: &RawValue) -> Value {
