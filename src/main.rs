@@ -16,9 +16,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Each thread for blocking work holds a stack and a heap of its own until it ends.
 const THREAD_IDLES: Duration = Duration::from_millis(250);
-/// More than glibc keeps for reuse, so that a stack goes with its thread. Only the part that is
-/// used takes memory.
-const THREAD_STACK_BYTES: usize = 41 << 20;
+/// More than glibc keeps for reuse, so that a stack goes with its thread. It reserves addresses,
+/// and so suits only a command with few threads.
+const LISTENER_STACK_BYTES: usize = 41 << 20;
 
 fn main() -> ExitCode {
     if let Some(exit) = agentcall_agents::helper_main() {
@@ -30,11 +30,11 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .thread_keep_alive(THREAD_IDLES)
-        .thread_stack_size(THREAD_STACK_BYTES)
-        .build()?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    if cli.listens() {
+        runtime.thread_stack_size(LISTENER_STACK_BYTES);
+    }
+    let runtime = runtime.enable_all().thread_keep_alive(THREAD_IDLES).build()?;
     let result = runtime.block_on(cli.run());
     // A thread that waits on stdin or on a lock must not keep the process alive.
     runtime.shutdown_background();

@@ -159,6 +159,10 @@ impl Cli {
         self.global.json || matches!(&self.command, Command::Call(call) if call.prints_json())
     }
 
+    pub fn listens(&self) -> bool {
+        matches!(self.command, Command::Listen(_))
+    }
+
     pub async fn run(self) -> Result<ExitCode> {
         let (json, acting_as) = (self.prints_json(), self.global.acting_as);
         let cx = &Cx {

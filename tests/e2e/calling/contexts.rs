@@ -68,9 +68,9 @@ fn only_the_folders_of_those_that_have_ended_go() {
 
     eventually("the older are deleted", || !older.iter().any(|folder| folder.exists()));
     for folder in newer {
+        assert!(folder.exists());
         let context = text(folder.file_name().unwrap().as_ref());
         assert_eq!(team.call(&["--context", context, "more"]).ok(), "turn 2 for @acme/ann: more");
-        assert!(folder.exists());
     }
 }
 

@@ -109,7 +109,8 @@ impl Desk {
         let (conclusion, stays_open) = match result {
             Ok(answer) => {
                 let answered = self.answered(responder, answer, listing.threadable, context);
-                let stays_open = answered.context.is_some();
+                let stays_open =
+                    answered.context.as_ref().is_some_and(|it| !it.has_ended(answered.at));
                 (answered, stays_open)
             }
             Err(Unanswered { error, traces: Traces { cost_usd, session, denied_tools } }) => {
@@ -125,7 +126,7 @@ impl Desk {
         if !stays_open && let Err(error) = self.end_conversation(id).await {
             tracing::warn!("{}", terminal::cell(&format!("{error:#}")));
         }
-        let next = conclusion.context.clone().filter(|_| was_answered);
+        let next = conclusion.context.clone().filter(|_| was_answered && stays_open);
         self.conclude(arrival, conclusion).await;
         if let Some(context) = next {
             self.standbys.keep(context, terms, standby);
@@ -153,7 +154,7 @@ impl Desk {
             cause: None,
             cost_usd: usage.and_then(|usage| usage.cost_usd),
             denied_tools,
-            context: (threadable && !context.has_ended(at)).then_some(context),
+            context: threadable.then_some(context),
             report: Report::Ended { ending: Ending::Completed, outcome },
         }
     }
