@@ -34,9 +34,9 @@ use crate::metrics::Calls;
 
 /// How long a batch gathers. With the time to commit it, well under the second that is promised.
 const GATHER: Duration = Duration::from_millis(200);
-/// A batch of this many entries gathers no longer, so that neither memory nor the time that a
-/// commit takes from calls grows with the rate.
-const FULL: usize = 768;
+/// A batch of this many entries gathers no longer, so that memory does not follow the rate. A commit
+/// costs as much CPU as some 50 calls, so it is not much smaller.
+const FULL: usize = 3_072;
 /// A batch that has taken this long to commit is late.
 const LATE: Duration = Duration::from_millis(500);
 /// How long a node waits for its database. A commit that takes longer may have lost its connection.
