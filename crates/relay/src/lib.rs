@@ -96,7 +96,7 @@ pub struct Running {
     pub operator: Operator,
     relay: Relay,
     patience: Patience,
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
     _lock: agentcall_host::files::Lock,
 }
 
@@ -206,16 +206,8 @@ pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Running> {
         tasks.spawn(http::serve_monitors(relay.clone(), address).await?);
     }
     tasks.spawn(server::serve(listener, entry, relay.clone())?);
-    Ok(Running {
-        id,
-        bound,
-        public_url,
-        operator,
-        relay,
-        patience: config.patience,
-        _tasks: tasks,
-        _lock: lock,
-    })
+    let patience = config.patience;
+    Ok(Running { id, bound, public_url, operator, relay, patience, tasks, _lock: lock })
 }
 
 async fn open_store(config: &Config, data: &DataFolder) -> anyhow::Result<Store> {

@@ -71,9 +71,12 @@ async fn serve(config: Config, cx: &Cx) -> Result<()> {
     let interrupted = signals::on_interrupt()?;
     let relay = agentcall_relay::start(config, cx.home.clock.clone()).await?;
     tracing::info!(public_url = %relay.public_url, "relay ready at {}", relay.operator.url.with_pin());
-    while interrupted.run_until_cancelled(tokio::time::sleep(GIVE_BACK_EVERY)).await.is_some() {
-        // What a burst has freed would otherwise stay with a relay that has gone quiet.
-        mimalloc::collect(true);
-    }
-    relay.stop().await
+    let until_interrupted = async {
+        while interrupted.run_until_cancelled(tokio::time::sleep(GIVE_BACK_EVERY)).await.is_some() {
+            // What a burst has freed would otherwise stay with a relay that has gone quiet.
+            mimalloc::collect(true);
+        }
+        Ok(())
+    };
+    relay.serve_during(until_interrupted).await
 }

@@ -79,8 +79,8 @@ impl Up {
                 print_next_steps(&line, &setup.workdir).await;
             }
         };
-        tokio::join!(listen(line.clone(), online, interrupted.clone()), first_call).0?;
-        relay.stop().await
+        let listening = listen(line.clone(), online, interrupted.clone());
+        relay.serve_during(async { tokio::join!(listening, first_call).0 }).await
     }
 }
 

@@ -133,9 +133,11 @@ fn a_missed_review_is_warned_of_then_costs_two_points_for_thirty_days() {
 #[test]
 fn penalties_stop_at_twenty_and_never_block_a_call() {
     let market = Market::new(&[]);
-    (0..12).for_each(|_| drop(call(&market.buyer, "echo").ok()));
+    // As many as it takes for each size of statement that settles them.
+    (0..256 + 16 + 1).for_each(|_| drop(call(&market.buyer, "echo").ok()));
     market.world.advance(hours(24));
     score_becomes(&market.buyer, 55);
+    eventually("nothing is owed", || market.buyer.get("/v1/reviews/due").ok() == json!([]));
     call(&market.buyer, "echo").ok();
 }
 

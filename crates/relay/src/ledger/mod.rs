@@ -26,7 +26,7 @@ use journal::{Batch, Journal};
 pub(crate) use journal::{Line, Note};
 use observer::Observer;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::{Error, Result};
@@ -63,6 +63,8 @@ struct Shared {
     calls: Calls,
     /// How many entries are on their way into the database.
     writing: AtomicUsize,
+    /// Held while the journal is synced, so that a stalled disk keeps only one thread waiting.
+    syncing: Arc<Semaphore>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +104,7 @@ impl Ledger {
             wanted: Notify::new(),
             calls: Calls::default(),
             writing: AtomicUsize::new(0),
+            syncing: Arc::new(Semaphore::new(1)),
         }));
         let shared = ledger.0.clone();
         let writer = async move {
@@ -237,8 +240,13 @@ impl Shared {
     /// Returns whether that is news. Until the database takes them, the journal is all that holds
     /// the newest rows, so it is synced in the database's place.
     fn worsen(self: &Arc<Self>, health: Health) -> bool {
-        let shared = self.clone();
-        tokio::task::spawn_blocking(move || shared.journal.sync());
+        if let Ok(turn) = self.syncing.clone().try_acquire_owned() {
+            let shared = self.clone();
+            tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                shared.journal.sync()
+            });
+        }
         self.progress.send_if_modified(|progress| {
             let is_worse = health > progress.health;
             progress.health = progress.health.max(health);

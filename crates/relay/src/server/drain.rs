@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -52,8 +53,18 @@ impl Drain {
 }
 
 impl Running {
+    /// Serves until `work` ends, and then stops. If background work crashes first, it fails at
+    /// once: with no writer of the ledger, say, it would look ready while every call hung.
+    pub async fn serve_during(mut self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        tokio::select! {
+            done = work => done?,
+            crash = first_crash(&mut self.tasks) => return Err(crash),
+        }
+        self.stop().await
+    }
+
     /// Listeners' sockets are not waited for, and carry their calls' answers until the end.
-    pub async fn stop(self) -> Result<()> {
+    async fn stop(self) -> Result<()> {
         let (drain, clock, patience) = (&self.relay.drain, &self.relay.clock, self.patience);
         let unready_until = clock.now() + patience.unready;
         drain.unready.cancel();
@@ -90,5 +101,32 @@ impl Running {
         )?;
         tracing::info!("relay stopped");
         Ok(())
+    }
+}
+
+async fn first_crash(tasks: &mut JoinSet<()>) -> anyhow::Error {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(crash) = ended {
+            return anyhow::Error::new(crash).context(
+                "the relay has met a bug; nothing that it acknowledged is lost, so start it again",
+            );
+        }
+    }
+    std::future::pending().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_panics_is_a_crash_and_work_that_ends_is_not() {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async {});
+        assert!(timeout(PROMPT, first_crash(&mut tasks)).await.is_err());
+        tasks.spawn(std::future::pending());
+        tasks.spawn(async { panic!("a broken invariant") });
+        let crash = timeout(PROMPT, first_crash(&mut tasks)).await.unwrap();
+        assert!(format!("{crash:#}").contains("a broken invariant"));
     }
 }
