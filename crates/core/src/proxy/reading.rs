@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::verdict::plain_state;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Reading {
     pub text: String,
@@ -31,9 +33,7 @@ impl Reading {
     pub fn of_a2a(body: &Value) -> Self {
         let Some(result) = body.get("result") else { return Self::of_error(body) };
         let work = result.get("task").or(result.get("message")).unwrap_or(result);
-        let state = work["status"]["state"]
-            .as_str()
-            .map(|state| state.trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-"));
+        let state = work["status"]["state"].as_str().map(|state| plain_state(state).to_string());
         let state = state.filter(|state| state != "completed");
         let mut holders: Vec<_> = items(&work["artifacts"]).collect();
         if holders.is_empty() || state.is_some() {

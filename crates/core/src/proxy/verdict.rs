@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 
 use super::Exchange;
 use super::payment::{document, quoted_in};
@@ -14,15 +15,6 @@ use crate::a2a::Method;
 use crate::endpoint::Endpoint;
 use crate::json;
 use crate::ledger::{Outcome, Payment};
-
-const AT_WORK: [&str; 6] = [
-    "submitted",
-    "working",
-    "unknown",
-    "TASK_STATE_SUBMITTED",
-    "TASK_STATE_WORKING",
-    "TASK_STATE_UNSPECIFIED",
-];
 
 /// The few fields of a JSON-RPC message that the relay reads.
 #[derive(Debug, Default, Deserialize)]
@@ -106,8 +98,7 @@ impl<'a> Rpc<'a> {
             return structured.or_else(as_text).filter(are_terms);
         }
         let status = work.status_about_payment()?;
-        let waits =
-            ["input-required", "TASK_STATE_INPUT_REQUIRED"].contains(&status["state"].as_str()?);
+        let waits = plain_state(status["state"].as_str()?) == "input-required";
         status["message"]["metadata"].get("x402.payment.required").filter(|_| waits).cloned()
     }
 
@@ -123,9 +114,15 @@ impl<'a> Rpc<'a> {
     }
 }
 
+/// An A2A task's state, of either version and in any case, as 0.3 spells it.
+pub(super) fn plain_state(state: &str) -> SmolStr {
+    let letters = state.trim_start_matches("TASK_STATE_").chars();
+    letters.map(|it| if it == '_' { '-' } else { it.to_ascii_lowercase() }).collect()
+}
+
 /// Whether an A2A task in this state has neither ended nor waits for its caller.
 pub(super) fn is_at_work(state: &str) -> bool {
-    AT_WORK.iter().any(|it| it.eq_ignore_ascii_case(state))
+    matches!(&*plain_state(state), "submitted" | "working" | "unknown" | "unspecified")
 }
 
 fn read(json: &RawValue) -> Value {
@@ -148,9 +145,8 @@ impl Work<'_> {
     }
 
     fn has_failed(&self) -> bool {
-        let failures = ["failed", "rejected", "TASK_STATE_FAILED", "TASK_STATE_REJECTED"];
         self.is_error == Some(true)
-            || self.state().is_some_and(|state| failures.contains(&state))
+            || matches!(self.state().map(plain_state).as_deref(), Some("failed" | "rejected"))
             || self.task.as_ref().is_some_and(|task| task.has_failed())
     }
 }
@@ -216,6 +212,7 @@ mod tests {
             r#"{"result": {"kind": "task", "status": {"state": "failed"}}}"#,
             r#"{"result": {"task": {"status": {"state": "TASK_STATE_REJECTED"}}}}"#,
             r#"{"result": {"statusUpdate": {"status": {"state": "TASK_STATE_FAILED"}}}}"#,
+            r#"{"result": {"status": {"state": "FAILED"}}}"#,
             r#"{"result": {"isError": true}}"#,
             r#"{"hello": 1}"#,
             "<html>",
