@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use agentcall_client::Line;
-use agentcall_core::answering::context::{Context, IDLE};
+use agentcall_core::answering::context::{Context, IDLE, TURNS};
 use agentcall_core::answering::rate::{BUDGET_WINDOW, CALL_WINDOW};
 use agentcall_core::id::{CallKey, ContextId};
 use agentcall_core::limits::{JOB_AFTERLIFE, JOB_LIFETIME};
@@ -189,10 +189,8 @@ impl Journal {
             .bind((now - HISTORY).0)
             .execute(&mut self.0)
             .await?;
-        sqlx::query("DELETE FROM contexts WHERE record ->> 'last_turn_at' <= $1")
-            .bind((now - IDLE).0)
-            .execute(&mut self.0)
-            .await?;
+        let sql = "DELETE FROM contexts WHERE record ->> 'last_turn_at' <= $1 OR record ->> 'turns' >= $2";
+        sqlx::query(sql).bind((now - IDLE).0).bind(TURNS).execute(&mut self.0).await?;
         Ok(())
     }
 }

@@ -52,6 +52,10 @@ fn it_ends_after_10_turns_and_its_files_go_at_once() {
         assert_eq!(team.call(&["--continue", "more"]).ok(), turn.to_string());
     }
     assert!(!folder.exists());
+    // As if they could not be deleted then.
+    write(&folder.join("notes"), "left over");
+    team.world.advance(Duration::from_mins(1));
+    eventually("it is deleted later", || !folder.exists());
     has_ended(&team);
 }
 
