@@ -7,10 +7,9 @@ use crate::{Connection, Db, Result, Tx};
 const FORGOTTEN_AT_ONCE: i64 = 64;
 
 impl<C: Connection> Db<C> {
-    pub async fn has_mcp_session(&mut self, digest: &[u8]) -> Result<bool> {
-        let query =
-            sqlx::query("SELECT 1 FROM mcp_sessions WHERE digest = $1").bind(digest.to_vec());
-        Ok(query.fetch_optional(&mut *self.0).await?.is_some())
+    pub async fn mcp_session_opened_at(&mut self, digest: &[u8]) -> Result<Option<Timestamp>> {
+        let query = sqlx::query_scalar("SELECT opened_at FROM mcp_sessions WHERE digest = $1");
+        Ok(query.bind(digest.to_vec()).fetch_optional(&mut *self.0).await?.map(Timestamp))
     }
 }
 
@@ -52,8 +51,8 @@ mod tests {
         }
         for oldest_left in [FORGOTTEN_AT_ONCE as u8, 90] {
             tx.forget_mcp_sessions(Timestamp(90)).await.unwrap();
-            assert!(!tx.has_mcp_session(&[oldest_left - 1]).await.unwrap());
-            assert!(tx.has_mcp_session(&[oldest_left]).await.unwrap());
+            assert!(tx.mcp_session_opened_at(&[oldest_left - 1]).await.unwrap().is_none());
+            assert!(tx.mcp_session_opened_at(&[oldest_left]).await.unwrap().is_some());
         }
     }
 }

@@ -1,5 +1,6 @@
 use std::io::{self, BufRead, BufReader};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -35,7 +36,7 @@ fn server(seen: &Seen, out: &mut TcpStream) -> io::Result<()> {
 }
 
 #[test]
-fn a_session_is_opened_for_its_caller_alone_and_outlives_a_restart() {
+fn a_session_is_opened_for_its_caller_alone_and_lasts_30_days_across_a_restart() {
     let (mut rig, target) = (Rig::new(), Target::new(server));
     list(&rig, &target);
     let opening = rpc("initialize", json!({"protocolVersion": "2099-01-01"}));
@@ -83,6 +84,11 @@ fn a_session_is_opened_for_its_caller_alone_and_outlives_a_restart() {
     let colleague = rig.buyers.enrol(json!({"agent_id": "colleague"}));
     in_session(&colleague, "tools/list").refused(404, "initialize");
     assert_eq!(target.seen().len(), 4);
+
+    rig.world.advance(Duration::from_hours(30 * 24));
+    in_session(&rig.caller, "tools/list").refused(404, "initialize");
+    Answer::to(rig.calling("mcp", rpc("initialize", json!({})))).has_status(200);
+    in_session(&rig.caller, "tools/list").has_status(200);
 }
 
 #[test]

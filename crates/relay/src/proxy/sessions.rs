@@ -3,12 +3,13 @@
 //! A target sees every caller come from the relay, often with the same credential, so it can't
 //! keep them apart itself.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use agentcall_core::agent::Agent;
 use agentcall_core::proxy::Outgoing;
 use agentcall_core::signing::Transcript;
+use agentcall_core::time::Timestamp;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use parking_lot::RwLock;
@@ -24,9 +25,9 @@ const NOTICE_ANSWER_BYTES: usize = 64 << 10;
 
 type Digest = [u8; 32];
 
-/// The sessions that were used lately. The database has them all.
+/// The sessions that were used lately, and when each was opened. The database has them all.
 #[derive(Default)]
-pub(crate) struct Sessions(RwLock<HashSet<Digest>>);
+pub(crate) struct Sessions(RwLock<HashMap<Digest, Timestamp>>);
 
 impl Relay {
     /// Another caller's session gets the answer that tells a client to start again.
@@ -37,20 +38,22 @@ impl Relay {
         session: &HeaderValue,
     ) -> Result<()> {
         let digest = digest(caller, target, session);
-        if self.sessions.0.read().contains(&digest) {
+        let is_live = |opened_at: &Timestamp| self.clock.now() < *opened_at + LIFETIME;
+        if self.sessions.0.read().get(&digest).is_some_and(is_live) {
             return Ok(());
         }
-        if !self.store.read().await?.has_mcp_session(&digest).await? {
+        let opened_at = self.store.read().await?.mcp_session_opened_at(&digest).await?;
+        let Some(opened_at) = opened_at.filter(is_live) else {
             return Err(Error::NotFound(format!(
                 "you have no such MCP session with {}; send `initialize` to open one",
                 target.id
             )));
-        }
+        };
         let mut recent = self.sessions.0.write();
         if recent.len() >= MOST_REMEMBERED {
             recent.clear();
         }
-        recent.insert(digest);
+        recent.insert(digest, opened_at);
         Ok(())
     }
 
