@@ -1,6 +1,5 @@
 //! Making a sealed call, and seeing it through dropped connections.
 
-use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
@@ -158,7 +157,7 @@ impl Line {
             tokio::time::sleep(BRIEF).await;
             // The answer may yet come, and will open all the same.
             let _ = self.secure(id);
-            pending::<Infallible>().await
+            pending::<!>().await
         };
         let finish = tokio::select! {
             finish = call.pursue(&mut progress) => finish,

@@ -37,21 +37,30 @@ macro_rules! id {
 
 id!(
     /// A relay's lasting identity, whatever its URL. Signatures name it, so none is valid elsewhere.
-    RelayId, "relay_", "a relay id"
+    RelayId,
+    "relay_",
+    "a relay id"
 );
 id!(
     /// One node of a relay, from when it joins the others until it stops or is given up for dead.
-    NodeId, "node_", "a node id"
+    NodeId,
+    "node_",
+    "a node id"
 );
 id!(InviteId, "inv_", "an invite id");
 id!(ContextId, "ctx_", "a context id");
 id!(
     /// Chosen by the caller. It names the message, and the job if the message is queued.
-    CallId, "call_", "a call id"
+    CallId,
+    "call_",
+    "a call id"
 );
 id!(
     /// Names a row of the ledger.
-    TransactionId, "txn_", "a transaction id", untagged
+    TransactionId,
+    "txn_",
+    "a transaction id",
+    untagged
 );
 
 /// Call and transaction ids open with the time, so that an index over them grows at few places.

@@ -81,7 +81,9 @@ slug!(Handle, "a handle", 2..=31);
 slug!(TaskId, "a task id", 1..=64);
 slug!(
     /// A caller's own short name for an address.
-    ContactName, "a contact's name", 1..=64
+    ContactName,
+    "a contact's name",
+    1..=64
 );
 
 impl TaskId {

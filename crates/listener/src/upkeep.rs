@@ -1,7 +1,6 @@
 //! Keeps the card and the encryption key current while the listener runs.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use agentcall_client::Line;
@@ -21,7 +20,7 @@ struct Upkeep {
     keys_due_at: Timestamp,
 }
 
-pub(crate) async fn run(line: &Line, online: watch::Receiver<bool>) -> Infallible {
+pub(crate) async fn run(line: &Line, online: watch::Receiver<bool>) -> ! {
     let mut upkeep = Upkeep::default();
     let mut last_problem = None;
     loop {

@@ -153,7 +153,7 @@ fn message_from_stdin() -> Result<String> {
     let bytes = read_within(io::stdin(), MESSAGE_BYTES).context("could not read stdin")?;
     if bytes.len() > MESSAGE_BYTES {
         // It may have been cut inside a character, and is refused for its size either way.
-        return Ok(String::from_utf8_lossy(&bytes).into_owned());
+        return Ok(String::from_utf8_lossy_owned(bytes));
     }
     String::from_utf8(bytes).context("stdin is not UTF-8 text; convert it, or send it with --file")
 }

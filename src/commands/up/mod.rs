@@ -128,7 +128,7 @@ async fn demonstrate(line: &Line, cancel: CancellationToken) {
     let address = &line.address;
     output::note(format_args!("$ agentcall call {address} \"{FIRST_QUESTION}\""));
     if let Err(error) = ask_first_question(line, cancel).await {
-        output::report(&error, false);
+        _ = output::report(&error, false);
         // Here the caller is also the owner, who may know the cause.
         let last = history(line, Filter { limit: 1, flagged: false, call: None })
             .await

@@ -255,8 +255,8 @@ fn a_job_fails_as_undelivered_after_three_leases_lapse() {
         runtime.block_on(async {
             let mut socket = api.listen(Clock::default()).await.unwrap();
             socket.sender().send(&ToRelay::Free(true));
-            assert!(matches!(socket.next().await.unwrap(), ToListener::Ready));
-            assert!(matches!(socket.next().await.unwrap(), ToListener::Lease { attempt, .. } if attempt == expected));
+            std::assert_matches!(socket.next().await.unwrap(), ToListener::Ready);
+            std::assert_matches!(socket.next().await.unwrap(), ToListener::Lease { attempt, .. } if attempt == expected);
         });
         team.world.advance(Duration::from_secs(30));
     }

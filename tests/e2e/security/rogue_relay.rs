@@ -244,7 +244,7 @@ fn a_replayed_request_runs_nothing_even_after_a_restart_or_a_refusal() {
     for (request, queued) in recorded.iter().flat_map(|request| [(request, false), (request, true)])
     {
         ken.send(request.clone(), ann, queued);
-        assert!(matches!(ken.next_report(), Report::Ended { .. }));
+        std::assert_matches!(ken.next_report(), Report::Ended { .. });
     }
     assert_eq!(team.ken.history(), ["answered", "task_not_offered"]);
 }

@@ -167,7 +167,7 @@ fn run(program: &str, args: &[&str]) -> Result<String> {
         "{command} failed: {}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }
 
 #[cfg(test)]

@@ -6,7 +6,6 @@
 mod manager;
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -67,7 +66,7 @@ impl Service {
     }
 
     /// Replaces this process with a listener that has the recorded environment.
-    pub fn become_listener(line: &Line) -> Result<Infallible> {
+    pub fn become_listener(line: &Line) -> Result<!> {
         let service =
             Self::read(line)?.context("this line has no service; run `agentcall setup`")?;
         let mut listener = Command::new(std::env::current_exe()?);

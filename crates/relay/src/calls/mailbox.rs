@@ -106,11 +106,11 @@ impl Relay {
     pub(crate) async fn sweep_forever(self) {
         // The last run may have stopped between erasing and scrubbing.
         let mut scrub_owed = true;
-        for round in 0.. {
+        for round in (0..FORGET_IDLE_EVERY).cycle() {
             let next = self.clock.now() + SWEEP_EVERY;
             // A failure is logged where it becomes an `Error`, and the next round tries again.
             let _ = tokio::time::timeout(LONGEST_SWEEP, self.sweep(&mut scrub_owed)).await;
-            if round % FORGET_IDLE_EVERY == 0 {
+            if round == 0 {
                 self.switchboard.forget_idle();
                 self.allowances.forget_idle(self.clock.now());
                 self.limits.forget_idle().await;

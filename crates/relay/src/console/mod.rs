@@ -111,7 +111,7 @@ async fn as_page(relay: &Relay, visit: Option<&Visit>, refusal: Response) -> Res
     parts.headers.remove(header::CONTENT_LENGTH);
     let page = match visit {
         Some(v) => render(&Refusal { v, status, detail }),
-        None => sign_in::form(relay, Some(detail).filter(|_| status != StatusCode::UNAUTHORIZED)),
+        None => sign_in::form(relay, (status != StatusCode::UNAUTHORIZED).then_some(detail)),
     };
     (parts, page).into_response()
 }

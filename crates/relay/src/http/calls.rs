@@ -1,5 +1,3 @@
-use std::convert::Infallible;
-
 use agentcall_core::failure::{Code, Failure};
 use agentcall_core::id::CallId;
 use agentcall_core::limits::REQUEST_FRAME_BYTES;
@@ -88,7 +86,7 @@ async fn jobs(
 impl IntoResponse for Watch {
     fn into_response(self) -> Response {
         let events = futures_util::stream::unfold(self, async |mut watch| {
-            Some((Ok::<_, Infallible>(framed(&watch.next().await?)), watch))
+            Some((Ok::<_, !>(framed(&watch.next().await?)), watch))
         });
         // The last header asks nginx not to hold events back.
         let headers = [

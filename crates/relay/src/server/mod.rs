@@ -8,7 +8,6 @@ pub(crate) mod drain;
 pub(crate) mod tls;
 pub(crate) mod transport;
 
-use std::convert::Infallible;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::num::NonZeroUsize;
@@ -187,7 +186,7 @@ async fn serve_connection<F: Future<Output = Response>>(
             headers.iter().rev().flat_map(|value| value.to_str().unwrap_or_default().rsplit(','));
         let client = SocketAddr::new(forwarded::client(proxies, peer.ip(), hops), peer.port());
         // Boxed, so that an idle connection keeps no room for it.
-        Box::pin(answer(request.map(Body::new), client)).map(Ok::<_, Infallible>)
+        Box::pin(answer(request.map(Body::new), client)).map(Ok::<_, !>)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_header_size(HEADER_BYTES);

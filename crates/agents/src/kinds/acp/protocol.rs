@@ -215,7 +215,7 @@ mod tests {
         acp.hear(&update("tool_call", ""));
         acp.hear(&update("agent_message_chunk", "Because."));
         let end = acp.hear(&json!({"id": PROMPT, "result": {"stopReason": "end_turn"}}));
-        assert!(matches!(end, Step::End(Ok(answer)) if answer.text == "Because."));
+        std::assert_matches!(end, Step::End(Ok(answer)) if answer.text == "Because.");
     }
 
     fn turn(updates: &[Value], result: Value) -> Result<Answer, Error> {
@@ -264,6 +264,6 @@ mod tests {
     fn being_logged_out_does_not_lose_the_session() {
         let load = |code: i32| resumed().hear(&json!({"id": LOAD, "error": {"code": code}}));
         assert_eq!(load(-32603), Step::End(Err(Error::SessionLost)));
-        assert!(matches!(load(LOGIN_REQUIRED), Step::End(Err(Error::Failed(_)))));
+        std::assert_matches!(load(LOGIN_REQUIRED), Step::End(Err(Error::Failed(_))));
     }
 }

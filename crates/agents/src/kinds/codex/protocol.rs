@@ -138,6 +138,6 @@ mod tests {
             (codex.hear(&json!({"id": START, "result": result})), codex.is_ready())
         };
         assert_eq!(started(json!({"id": PROFILE})), (Step::Wait, true));
-        assert!(matches!(started(Value::Null), (Step::End(Err(Error::Failed(_))), false)));
+        std::assert_matches!(started(Value::Null), (Step::End(Err(Error::Failed(_))), false));
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Error, Result};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use rustls_acme::acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY;
-use rustls_acme::{AccountCache, AcmeConfig, CertCache, EventOk};
+use rustls_acme::{AccountCache, AcmeConfig, CertCache, CertEventOk, CertType, EventOk, KeyType};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -33,19 +33,21 @@ impl Acme {
         let mut state = AcmeConfig::new_with_client_config([&domain], Arc::new(client))
             .directory(directory.as_ref().map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY, Url::as_str))
             .contact(contact.map(|it| format!("mailto:{}", it.trim_start_matches("mailto:"))))
+            // The library's default, P-384, makes each handshake dearer.
+            .certs([KeyType::EcdsaP256.into()])
             .cache(Cache(cache))
             .state();
         let resolver = state.resolver();
         let renewal = Box::pin(async move {
             while let Some(event) = state.next().await {
                 match event {
-                    Ok(EventOk::DeployedNewCert) => {
+                    Ok(EventOk::Cert(_, CertEventOk::DeployedNewCert)) => {
                         tracing::info!(domain, "serving a new certificate")
                     }
-                    Ok(EventOk::DeployedCachedCert) => {
+                    Ok(EventOk::Cert(_, CertEventOk::DeployedCachedCert)) => {
                         tracing::info!(domain, "serving the stored certificate")
                     }
-                    Ok(EventOk::CertCacheStore) => {
+                    Ok(EventOk::Cert(_, CertEventOk::CacheStore)) => {
                         tracing::debug!(domain, "stored the certificate")
                     }
                     Ok(EventOk::AccountCacheStore) => {}
@@ -77,15 +79,27 @@ impl Cache {
     }
 }
 
+/// Only one type of certificate is ordered, so a file's name leaves the type out.
 #[async_trait]
 impl CertCache for Cache {
     type EC = Error;
 
-    async fn load_cert(&self, domains: &[String], directory: &str) -> Result<Option<Vec<u8>>> {
+    async fn load_cert(
+        &self,
+        domains: &[String],
+        directory: &str,
+        _: &CertType,
+    ) -> Result<Option<Vec<u8>>> {
         self.load("certificate", domains, directory)
     }
 
-    async fn store_cert(&self, domains: &[String], directory: &str, pem: &[u8]) -> Result<()> {
+    async fn store_cert(
+        &self,
+        domains: &[String],
+        directory: &str,
+        _: &CertType,
+        pem: &[u8],
+    ) -> Result<()> {
         files::write(&self.file("certificate", domains, directory), pem)
     }
 }
