@@ -312,6 +312,37 @@ fn opencode_is_not_started_beside_a_link_to_its_login() {
 
 #[test]
 #[ignore = "needs scripts/test-peers"]
+fn opencode_asks_the_owners_model_or_none() {
+    let office = Office::new(Kind::Opencode);
+    office.start_cold();
+    let _listener = office.owner().with_env("CHOSEN", "corp/team/model").listen();
+    let elsewhere = json!({"anthropic": {"whitelist": ["claude-haiku-4-5"]}});
+    for (settings, cause) in [
+        (json!({"model": null}), "name no model"),
+        (json!({"model": "anthropic/retired"}), r#"can't use the model "anthropic/retired""#),
+        (json!({"model": "openai/gpt-5"}), "provider authentication required"),
+        (json!({"enabled_providers": ["opencode"]}), "can't use the model"),
+        (json!({"provider": elsewhere}), "can't use the model"),
+    ] {
+        office.configure_opencode(settings);
+        office.team.call(&["hello"]).failed("agent_error");
+        let call = office.last_call();
+        assert!(call["cause"].as_str().unwrap().contains(cause), "{call}");
+    }
+
+    let corp = json!({
+        "npm": "@ai-sdk/anthropic",
+        "options": {"baseURL": format!("{}/v1", office.url), "apiKey": "{env:MOCK_KEY}"},
+        "models": {"team/model": {}, "other": {}},
+    });
+    office.configure_opencode(json!({"model": "{env:CHOSEN}", "provider": {"corp": corp}}));
+    office.team.call(&["hello"]).ok();
+    let sent = office.sent();
+    assert!(sent.lines().count() == 1 && sent.contains(r#""team/model""#), "{sent}");
+}
+
+#[test]
+#[ignore = "needs scripts/test-peers"]
 fn history_shows_cost_and_denied_tools_and_the_daily_budget_counts_that_cost() {
     let office = Office::new(Kind::Claude);
     let Team { ken, world, .. } = &office.team;

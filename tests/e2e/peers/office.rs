@@ -89,9 +89,10 @@ impl Office {
     }
 
     pub fn configure_opencode(&self, mut settings: Value) {
-        settings["model"] = json!("anthropic/claude-sonnet-4-5");
-        settings["provider"] =
-            json!({"anthropic": {"options": {"baseURL": format!("{}/v1", self.url)}}});
+        if settings.get("model").is_none() {
+            settings["model"] = json!("anthropic/claude-sonnet-4-6");
+        }
+        settings["provider"]["anthropic"]["options"]["baseURL"] = json!(format!("{}/v1", self.url));
         write(&self.home(".config/opencode/opencode.jsonc"), &format!("// Ken's\n{settings}"));
     }
 

@@ -25,8 +25,7 @@ const PROVIDER: &[&str] = &[
     "npm_config_offline",
 ];
 /// All that is taken from the owner's configuration.
-const PROVIDER_KEYS: &[&str] =
-    &["disabled_providers", "enabled_providers", "model", "provider", "small_model"];
+const PROVIDER_KEYS: &[&str] = &["disabled_providers", "enabled_providers", "model", "provider"];
 const SWITCHES: &[&str] = &[
     "OPENCODE_DISABLE_AUTOUPDATE",
     "OPENCODE_DISABLE_CLAUDE_CODE",
@@ -58,6 +57,7 @@ pub fn restrict(stage: &Stage, launch: &mut Launch) -> Result<()> {
 
     let environment = &mut launch.environment;
     let mut config = adopt_provider(environment)?;
+    hold_to_its_model(&mut config)?;
     for switch in SWITCHES {
         environment.set(switch, "1");
     }
@@ -100,7 +100,7 @@ pub fn adopt_provider(environment: &mut Environment) -> Result<Value> {
     let managed = names.map(|name| managed_dir("opencode", "opencode").join(name));
     let settings = read_settings(owners_files.chain(managed))?;
     let setting = |key: &&'static str| Some((*key, settings.get(key)?.clone()));
-    let config: Value = PROVIDER_KEYS.iter().filter_map(setting).collect();
+    let mut config: Value = PROVIDER_KEYS.iter().filter_map(setting).collect();
     environment.adopt(PROVIDER, owners());
     let text = config.to_string();
     ensure!(
@@ -110,10 +110,34 @@ pub fn adopt_provider(environment: &mut Environment) -> Result<Value> {
     for (name, _) in text.split("{env:").skip(1).filter_map(|rest| rest.split_once('}')) {
         if let Ok(value) = env::var(name) {
             environment.set_secret(name, &value);
+            if let Some(Value::String(model)) = config.get_mut("model") {
+                *model = model.replace(&format!("{{env:{name}}}"), &value);
+            }
         }
     }
     environment.conceal_tokens(&text);
     Ok(config)
+}
+
+/// If its model is unnamed, retired or without a login, opencode would silently send the owner's
+/// code to a free one that its makers host. So it is left no other.
+fn hold_to_its_model(config: &mut Value) -> Result<()> {
+    let named = config["model"].as_str().unwrap_or_default().to_owned();
+    let (provider, model) = named.split_once('/').context(
+        "opencode's settings name no model, so it would choose who gets your code; add \
+         \"model\": \"PROVIDER/MODEL\" to ~/.config/opencode/opencode.json, from `opencode models`",
+    )?;
+    // A list that the owner or their company has set is only ever narrowed.
+    let narrow = |list: &mut Value, to: &str| {
+        let allows = list.as_array().is_none_or(|names| names.contains(&json!(to)));
+        *list = Value::from_iter(allows.then_some(to));
+    };
+    narrow(&mut config["enabled_providers"], provider);
+    let owners = config.get("provider").and_then(|all| all.get(provider)?.as_object());
+    let mut settings = owners.cloned().unwrap_or_default();
+    narrow(settings.entry("whitelist").or_insert(Value::Null), model);
+    config["provider"] = json!({provider: settings});
+    Ok(())
 }
 
 /// Whether a link leads into one of these folders, or above one.

@@ -62,6 +62,11 @@ impl Acp {
                 params["sessionId"] = json!(session.id);
                 return Step::Send(vec![request(LOAD, params)]);
             }
+            NEW | LOAD if let Some(model) = missing_model(result) => {
+                return failed(&format!(
+                    "it can't use the model {model:?}; check its login, and that the model still exists"
+                ));
+            }
             NEW if text(result, "/sessionId").is_empty() => return failed("it named no session"),
             NEW => {
                 self.session.insert(Session::default()).id = text(result, "/sessionId").to_owned();
@@ -187,6 +192,13 @@ impl Dialogue for Acp {
             (Some(_), None, _) => Step::Wait,
         }
     }
+}
+
+/// The model that a session is set to, if the agent has none to offer.
+fn missing_model(session: &Value) -> Option<&str> {
+    let mut settings = session["configOptions"].as_array()?.iter();
+    let model = settings.find(|it| it["category"] == "model" && it["options"] == json!([]))?;
+    model["currentValue"].as_str()
 }
 
 fn failed(cause: &str) -> Step {
